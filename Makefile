@@ -1,0 +1,65 @@
+# `make` builds the agent and the command into $(BUILD), with a C compiler alone.
+# The other targets live beside what they work on; see the includes at the end.
+
+VERSION := 0.1.0
+BUILD ?= build
+CFLAGS ?= -O2 -g
+
+TRIPLE := $(shell $(CC) -dumpmachine)
+ARCH := $(firstword $(subst -, ,$(TRIPLE)))
+ifeq ($(wildcard src/arch/$(ARCH)),)
+$(error hookprof supports x86_64 and aarch64, but $(CC) builds for '$(TRIPLE)')
+endif
+include src/arch/$(ARCH)/flags.mk
+
+WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes \
+    -Wformat=2 -Wundef -Wvla -Wwrite-strings -Wpointer-arith
+SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DHOOKPROF_VERSION='"$(VERSION)"' \
+    -Iinclude -Isrc -Isrc/arch/$(ARCH)
+# Exceptions, cancellation and our own walks pass through hooks, so all code needs unwind tables.
+CODE_FLAGS := -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-strict-aliasing \
+    -ffunction-sections -fdata-sections -ffile-prefix-map=$(CURDIR)=. $(ARCH_FLAGS)
+COMPILE = $(CC) $(SOURCE_FLAGS) $(CODE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+# Debian's musl-gcc leaves out --eh-frame-hdr.
+LINK_FLAGS := -pthread -Wl,--eh-frame-hdr,--gc-sections,--build-id,-z,now,-z,relro,-z,noexecstack
+
+# A CPU's remote_* files drive another process, which only the command does.
+COMMAND_SOURCES := $(wildcard src/cli/*.c src/cli/*/*.c src/arch/$(ARCH)/remote_*.c)
+AGENT_SOURCES := $(filter-out $(COMMAND_SOURCES), \
+    $(wildcard src/*/*.c src/arch/$(ARCH)/*.S) \
+    $(filter-out src/arch/%,$(wildcard src/*/*/*.c)) $(wildcard src/arch/$(ARCH)/*.c))
+objects_of = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
+AGENT_OBJECTS := $(call objects_of,$(AGENT_SOURCES))
+COMMAND_OBJECTS := $(call objects_of,$(COMMAND_SOURCES))
+COMMAND_MAIN := $(BUILD)/obj/src/cli/main.o
+
+.PHONY: all clean
+all: $(BUILD)/libhookprof.so $(BUILD)/hookprof
+
+# nodelete: patched slots point into the agent for the rest of the process's life.
+$(BUILD)/libhookprof.so: $(AGENT_OBJECTS) src/agent/exports.map
+	$(CC) -shared $(CFLAGS) $(LINK_FLAGS) $(LDFLAGS) -Wl,-soname,libhookprof.so \
+	    -Wl,-z,nodelete,-z,defs,-Bsymbolic,--version-script=src/agent/exports.map \
+	    -o $@ $(AGENT_OBJECTS) -ldl
+
+# The command and the unit tests take only the objects they use from this archive.
+$(BUILD)/internal.a: $(AGENT_OBJECTS) $(filter-out $(COMMAND_MAIN),$(COMMAND_OBJECTS))
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(BUILD)/hookprof: $(COMMAND_MAIN) $(BUILD)/internal.a
+	$(CC) $(CFLAGS) $(LINK_FLAGS) $(LDFLAGS) -o $@ $^ -ldl
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) -c $< -o $@
+
+$(BUILD)/obj/%.o: %.S
+	@mkdir -p $(@D)
+	$(COMPILE) -c $< -o $@
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(AGENT_OBJECTS:.o=.d) $(COMMAND_OBJECTS:.o=.d)
+include $(wildcard src/*/*.mk tests/*.mk bench/*.mk)

@@ -1,0 +1,3 @@
+# Landing pads, because every hook is reached by an indirect jump. Inline atomics, because the
+# out-of-line ones come from libgcc.
+ARCH_FLAGS := -mbranch-protection=bti -mno-outline-atomics

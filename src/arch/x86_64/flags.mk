@@ -1,0 +1,2 @@
+# Landing pads, because every hook is reached by an indirect jump.
+ARCH_FLAGS := -fcf-protection=branch

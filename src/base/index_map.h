@@ -1,0 +1,24 @@
+/* A hash map from 64-bit keys (numbers, or hashes from base/hash.h) to array indexes, in an arena.
+ * Not for hooks or signal handlers. */
+#ifndef BASE_INDEX_MAP_H
+#define BASE_INDEX_MAP_H
+
+#include "base/arena.h"
+
+#define NO_INDEX UINT32_MAX
+
+/* All zeros is an empty map. */
+struct index_map {
+    struct index_slot *slots;
+    size_t capacity;
+    size_t count;
+};
+
+/* NO_INDEX if the key is absent. */
+uint32_t index_map_find(const struct index_map *map, uint64_t key);
+
+/* Returns the key's index. An absent key is added with `new_index`. */
+uint32_t index_map_intern(struct arena *arena, struct index_map *map, uint64_t key,
+                          uint32_t new_index);
+
+#endif

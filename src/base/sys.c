@@ -1,0 +1,114 @@
+#include "base/sys.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <time.h>
+
+pid_t sys_getpid(void)
+{
+    return (pid_t)SYS_CALL(SYS_getpid);
+}
+
+pid_t sys_gettid(void)
+{
+    return (pid_t)SYS_CALL(SYS_gettid);
+}
+
+int sys_open(const char *path, int flags, mode_t mode)
+{
+    long fd;
+    do
+        fd = SYS_CALL(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOCTTY, mode);
+    while (fd == -EINTR);
+    return (int)fd;
+}
+
+void sys_close(int fd)
+{
+    SYS_CALL(SYS_close, fd);
+}
+
+ssize_t sys_read_file(const char *path, char *text, size_t capacity)
+{
+    int fd = sys_open(path, O_RDONLY, 0);
+    if (fd < 0)
+        return fd;
+    size_t length = 0;
+    long got;
+    do {
+        got = SYS_CALL(SYS_read, fd, text + length, capacity - 1 - length);
+        length += got > 0 ? (size_t)got : 0;
+    } while (got > 0 || got == -EINTR);
+    sys_close(fd);
+    text[length] = '\0';
+    return got < 0 ? got : (ssize_t)length;
+}
+
+int sys_write_all(int fd, const void *data, size_t size)
+{
+    const char *next = data;
+    while (size > 0) {
+        long written = SYS_CALL(SYS_write, fd, next, size);
+        if (written == -EINTR)
+            continue;
+        if (written <= 0)
+            return written < 0 ? (int)written : -EIO;
+        next += written;
+        size -= (size_t)written;
+    }
+    return 0;
+}
+
+void *sys_map(size_t size)
+{
+    /* Mapped inaccessible and unlocked first: after a host's mlockall(MCL_FUTURE) the kernel
+     * would otherwise fill all of it at once. */
+    long start =
+        SYS_CALL(SYS_mmap, 0, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start < 0)
+        return NULL;
+    SYS_CALL(SYS_munlock, start, size);
+    /* Our tables are sparse; a huge page would turn one touched byte into 2 MB. */
+    SYS_CALL(SYS_madvise, start, size, MADV_NOHUGEPAGE);
+    if (SYS_CALL(SYS_mprotect, start, size, PROT_READ | PROT_WRITE) < 0) {
+        sys_unmap((void *)start, size);
+        return NULL;
+    }
+    return (void *)start;
+}
+
+void sys_unmap(const void *start, size_t size)
+{
+    SYS_CALL(SYS_munmap, start, size);
+}
+
+/* Through libc for the sake of the vDSO. These clocks cannot fail, so errno is safe. */
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+uint64_t sys_monotonic_ns(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+uint64_t sys_coarse_ns(void)
+{
+    return read_clock(CLOCK_MONOTONIC_COARSE);
+}
+
+uint64_t sys_unix_time_ns(void)
+{
+    return read_clock(CLOCK_REALTIME);
+}
+
+void sys_sleep_ns(uint64_t duration)
+{
+    struct timespec left = {(time_t)(duration / NS_PER_SECOND), (long)(duration % NS_PER_SECOND)};
+    while (SYS_CALL(SYS_nanosleep, &left, &left) == -EINTR)
+        continue;
+}

@@ -1,0 +1,45 @@
+/* Raw system calls, memory straight from the kernel, and clocks.
+ *
+ * Nothing here touches errno, takes a lock, is a cancellation point or can reach a hook.
+ * Safe in hooks and signal handlers. */
+#ifndef BASE_SYS_H
+#define BASE_SYS_H
+
+#include <sys/syscall.h>
+#include <sys/types.h>
+
+#include "base/compiler.h"
+#include "cpu_syscall.h"
+
+/* SYS_CALL(SYS_close, fd): up to six arguments; returns the result or a negative errno. */
+#define SYS_CALL(...) SYS_CALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define SYS_CALL_PADDED(number, a, b, c, d, e, f, ...) \
+    cpu_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+
+enum { NS_PER_US = 1000, NS_PER_MS = 1000000, NS_PER_SECOND = 1000000000 };
+
+pid_t sys_getpid(void);
+pid_t sys_gettid(void);
+
+/* Always close-on-exec. Returns the descriptor or a negative errno. */
+int sys_open(const char *path, int flags, mode_t mode);
+void sys_close(int fd);
+
+/* Reads at most `capacity - 1` bytes of a small file and ends them with a NUL.
+ * Returns their number or a negative errno. */
+ssize_t sys_read_file(const char *path, char *text, size_t capacity);
+
+/* Returns 0 or a negative errno. */
+int sys_write_all(int fd, const void *data, size_t size);
+
+/* Zeroed private memory that costs nothing until it is touched; NULL if there is none. */
+void *sys_map(size_t size);
+void sys_unmap(const void *start, size_t size);
+
+uint64_t sys_monotonic_ns(void);
+/* The same clock as of the last kernel tick, at a fraction of the cost. */
+uint64_t sys_coarse_ns(void);
+uint64_t sys_unix_time_ns(void);
+void sys_sleep_ns(uint64_t duration);
+
+#endif

@@ -1,0 +1,32 @@
+/* The few facts that an observer reads from a recording without resolving it.
+ * The recording is untrusted. Not for hooks or signal handlers. */
+#ifndef RECORDING_SUMMARY_H
+#define RECORDING_SUMMARY_H
+
+#include <sys/types.h>
+
+#include "base/cursor.h"
+#include "recording/kinds.h"
+
+/* Every recording starts with these 8 bytes, at the start of a mapping. */
+#define RECORDING_MAGIC "HOOKPROF"
+/* recording_summarize needs no more than this much of its start. */
+enum { RECORDING_SUMMARY_SIZE = 4096 };
+
+struct recording_summary {
+    uint64_t capacity;
+    uint64_t used_size; /* everything recorded so far lies within this many bytes */
+    uint32_t pid;       /* as the process sees itself */
+    bool is_running;
+    bool is_collected; /* it was started by `hookprof run` or `attach` */
+    uint64_t live_bytes;
+    struct event_set events;
+};
+
+/* False if `memory` is not a recording of this version of the agent. */
+bool recording_summarize(struct bytes memory, struct recording_summary *summary);
+
+/* From /proc; all zeros if the process is gone. A pid of 0 means this process. */
+struct memory_usage memory_usage_of(pid_t pid);
+
+#endif

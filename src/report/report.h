@@ -1,0 +1,25 @@
+/* Turns a profile into any of the formats. Not for hooks or signal handlers. */
+#ifndef REPORT_REPORT_H
+#define REPORT_REPORT_H
+
+#include "base/buffer.h"
+#include "report/options.h"
+#include "report/profile.h"
+
+/* Settles `*format` if it is FORMAT_BY_EXTENSION. A NULL path means text. */
+int report_choose_format(const char *path, enum report_format *format, struct error *error);
+
+/* The views that these events give. */
+uint32_t report_views_of(const struct event_set *events, bool tracks_frees);
+
+/* Fails, naming the view and the event it needs, if `options` asks for one outside `views`. */
+int report_check_views(const struct report_options *options, uint32_t views, struct error *error);
+
+/* Appends the report to `output`. FORMAT_BY_EXTENSION means text. */
+int report_render(const struct profile *profile, const struct report_options *options,
+                  struct buffer *output, struct error *error);
+
+/* Appends "name value" for each counter. */
+void report_render_counters(const struct profile *profile, struct buffer *output);
+
+#endif

@@ -1,0 +1,58 @@
+/* Stack walks, without symbols.
+ *
+ * A walk never faults, blocks, allocates or changes errno, and no frame of the agent is in its
+ * result. One that cannot go on keeps what it has and says why. It needs only a few hundred bytes
+ * of stack, as its state lives in the caller's scratch memory. Safe in hooks and signal handlers,
+ * also one that interrupts another walk. */
+#ifndef UNWIND_WALK_H
+#define UNWIND_WALK_H
+
+#include "recording/frame.h"
+
+enum walk_method { WALK_DWARF, WALK_FRAME_POINTER };
+
+enum walk_end {
+#define WALK_END(symbol, counter_name, meaning) WALK_END_##symbol,
+#include "unwind/walk_ends.def"
+#undef WALK_END
+    WALK_END_COUNT,
+};
+
+/* Zeroed before its first use, and used by one walk at a time. */
+struct walk_scratch {
+    _Alignas(CACHE_LINE) uint8_t opaque[16384];
+};
+
+struct walk {
+    /* Set by the caller. */
+    enum walk_method method;
+    struct walk_scratch *scratch;
+    frame_t *frames; /* filled leaf first */
+    uint32_t capacity;
+    /* Give up as soon as the call proves to be an allocator's own (see `nested`). */
+    bool stop_if_nested;
+
+    /* The result. */
+    uint32_t count;
+    enum walk_end end;
+    bool met_mark;
+    /* Above the first mark came only allocators' and the agent's frames, and no signal frame, up
+     * to a second MARKED_ALLOCATION frame. The rest of the result is then meaningless. */
+    bool nested;
+    uint32_t uretprobes; /* return addresses that the kernel had replaced */
+};
+
+/* Called once, outside any hook, before the first walk. Returns 0 or -ENOMEM. */
+int walk_init(void);
+
+/* From within a marked function, or the agent's code beneath it. The leaf is the hook's caller. */
+void walk_from_hook(struct walk *walk);
+
+/* From a handler's ucontext_t, on the interrupted thread. */
+void walk_from_signal(struct walk *walk, const void *context);
+
+/* Of another thread, blocked in a system call, of which only these two registers are known.
+ * The thread may wake or end meanwhile; the caller checks afterwards that it did not. */
+void walk_blocked_thread(struct walk *walk, uintptr_t pc, uintptr_t sp);
+
+#endif
