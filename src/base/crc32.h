@@ -1,0 +1,9 @@
+/* The CRC-32 of gzip and of .gnu_debuglink. Not for hooks or signal handlers. */
+#ifndef BASE_CRC32_H
+#define BASE_CRC32_H
+
+#include "base/compiler.h"
+
+uint32_t crc32_of(const void *data, size_t size);
+
+#endif
