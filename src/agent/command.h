@@ -34,6 +34,7 @@ struct command {
     struct event_set events; /* cpu if none is named; intervals hold their defaults */
     bool names_event;
     bool no_free;
+    bool keeps_timed_events; /* `timed`: as for JFR output, whatever the format is */
     enum stack_mode stack_mode;
     uint32_t depth;
     uint64_t memory_limit;
@@ -50,7 +51,8 @@ struct command {
     int recording_fd;               /* recordingfd=N; or -1 */
 };
 
-/* Fills all of `command`. Fails with -EINVAL, naming the item and the nearest valid one. */
+/* Fills all of `command`; NULL is an empty string. Fails with -EINVAL, naming the item and the
+ * nearest valid one. */
 int command_parse(const char *text, struct command *command, struct error *error);
 
 #endif

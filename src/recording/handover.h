@@ -12,6 +12,10 @@
 /* What /proc shows for a recording's memory, after "/memfd:". */
 #define RECORDING_MEMFD_NAME "hookprof-recording"
 
+/* An address is "SOCKET:SECRET:UID". Anyone can list the socket's name; the message is the secret.
+ */
+enum { HANDOVER_SECRET_LENGTH = 32 };
+
 /* Returns a new memfd, or a negative errno. */
 int handover_create(void);
 
