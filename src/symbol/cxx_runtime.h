@@ -1,0 +1,23 @@
+/* Borrows __cxa_demangle from a C++ runtime library. It uses the loader and the process's malloc.
+ * Not for hooks or signal handlers. */
+#ifndef SYMBOL_CXX_RUNTIME_H
+#define SYMBOL_CXX_RUNTIME_H
+
+#include "base/compiler.h"
+
+/* Start one as `{.may_load = ...}`. Nothing is looked up before the first name needs it. */
+struct cxx_runtime {
+    bool may_load; /* else only a library that is already loaded will do */
+    bool searched;
+    void *library;
+    char *(*demangle)(const char *name, char *output, size_t *capacity, int *status);
+    char *output;
+    size_t capacity;
+};
+
+/* The whole signature, valid until the next call; NULL if there is no runtime or it refuses. */
+const char *cxx_runtime_demangle(struct cxx_runtime *runtime, const char *mangled);
+
+void cxx_runtime_release(struct cxx_runtime *runtime);
+
+#endif

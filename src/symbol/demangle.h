@@ -1,0 +1,15 @@
+/* From a symbol to the name that a person would look for. Not for hooks or signal handlers. */
+#ifndef SYMBOL_DEMANGLE_H
+#define SYMBOL_DEMANGLE_H
+
+#include "base/arena.h"
+#include "symbol/cxx_runtime.h"
+
+/* Whether it looks like a C++ or Rust symbol. */
+bool is_mangled(const char *symbol);
+
+/* Demangles C++ and Rust, and drops the suffix of a compiler's clone, such as ".isra.0". What
+ * cannot be demangled stays as it is. The result is in the arena. */
+const char *demangle(struct arena *arena, struct cxx_runtime *runtime, const char *symbol);
+
+#endif

@@ -1,0 +1,126 @@
+#include "symbol/elf_file.h"
+
+static struct bytes slice(struct bytes whole, uint64_t offset, uint64_t size)
+{
+    if (size == 0 || offset > whole.size || size > whole.size - offset)
+        return (struct bytes){0};
+    return (struct bytes){whole.data + offset, size};
+}
+
+static void find_sections(struct elf_file *file, const Elf64_Ehdr *header)
+{
+    /* Linked files have dozens; the limit bounds the searches by name. */
+    enum { MOST_SECTIONS = 1 << 17 };
+    if (header->e_shoff == 0 || header->e_shentsize != sizeof(Elf64_Shdr))
+        return;
+    /* Numbers too large for the file's header stand in the first section's. */
+    file->section_headers = slice(file->image, header->e_shoff, sizeof(Elf64_Shdr));
+    Elf64_Shdr first = elf_section_at(file, 0);
+    uint64_t count = header->e_shnum ? header->e_shnum : min_u64(first.sh_size, MOST_SECTIONS);
+    size_t names = header->e_shstrndx == SHN_XINDEX ? first.sh_link : header->e_shstrndx;
+    file->section_headers = slice(file->image, header->e_shoff, count * sizeof(Elf64_Shdr));
+    file->section_names = elf_strings(file, names);
+}
+
+bool elf_parse(struct bytes image, struct elf_file *file)
+{
+    Elf64_Ehdr header;
+    *file = (struct elf_file){0};
+    if (image.size < sizeof header)
+        return false;
+    memcpy(&header, image.data, sizeof header);
+    if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
+        header.e_ident[EI_DATA] != ELFDATA2LSB)
+        return false;
+    file->image = image;
+    file->machine = header.e_machine;
+    if (header.e_phentsize == sizeof(Elf64_Phdr))
+        file->program_headers = slice(image, header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr));
+    find_sections(file, &header);
+    return true;
+}
+
+Elf64_Shdr elf_section_at(const struct elf_file *file, size_t index)
+{
+    Elf64_Shdr section = {0};
+    if (index < elf_section_count(file))
+        memcpy(&section, file->section_headers.data + index * sizeof section, sizeof section);
+    return section;
+}
+
+Elf64_Shdr elf_section_named(const struct elf_file *file, const char *name)
+{
+    for (size_t i = 1; i < elf_section_count(file); i++) {
+        Elf64_Shdr section = elf_section_at(file, i);
+        if (strcmp(elf_string(file->section_names, section.sh_name), name) == 0)
+            return section;
+    }
+    return (Elf64_Shdr){0};
+}
+
+Elf64_Shdr elf_section_of_type(const struct elf_file *file, uint32_t type)
+{
+    for (size_t i = 1; i < elf_section_count(file); i++) {
+        Elf64_Shdr section = elf_section_at(file, i);
+        if (section.sh_type == type)
+            return section;
+    }
+    return (Elf64_Shdr){0};
+}
+
+struct bytes elf_contents(const struct elf_file *file, Elf64_Shdr section)
+{
+    if (section.sh_type == SHT_NULL || section.sh_type == SHT_NOBITS)
+        return (struct bytes){0};
+    return slice(file->image, section.sh_offset, section.sh_size);
+}
+
+struct bytes elf_contents_named(const struct elf_file *file, const char *name)
+{
+    return elf_contents(file, elf_section_named(file, name));
+}
+
+struct bytes elf_strings(const struct elf_file *file, size_t section_index)
+{
+    struct bytes strings = elf_contents(file, elf_section_at(file, section_index));
+    return strings.size > 0 && strings.data[strings.size - 1] == 0 ? strings : (struct bytes){0};
+}
+
+static struct bytes build_id_among(struct bytes notes, uint64_t alignment)
+{
+    enum { MOST_NOTES = 64 };
+    struct cursor cursor = cursor_over(notes.data, notes.size);
+    alignment = alignment == 8 ? 8 : 4;
+    for (int i = 0; i < MOST_NOTES && cursor.left > 0; i++) {
+        uint32_t name_size = cursor_u32(&cursor);
+        uint32_t size = cursor_u32(&cursor);
+        uint32_t type = cursor_u32(&cursor);
+        uint64_t name_end = align_up(sizeof(Elf64_Nhdr) + name_size, alignment);
+        const uint8_t *name = cursor_take(&cursor, name_end - sizeof(Elf64_Nhdr));
+        const uint8_t *contents = cursor_take(&cursor, size);
+        if (!cursor.failed && name && type == NT_GNU_BUILD_ID && name_size == sizeof "GNU" &&
+            memcmp(name, "GNU", sizeof "GNU") == 0)
+            return (struct bytes){contents, size};
+        cursor_take(&cursor, align_up(size, alignment) - size);
+    }
+    return (struct bytes){0};
+}
+
+struct bytes elf_build_id(const struct elf_file *file)
+{
+    struct bytes id = {0};
+    /* Sections first: a debug file keeps the program headers of the file it was cut from. */
+    for (size_t i = 1; i < elf_section_count(file) && id.size == 0; i++) {
+        Elf64_Shdr section = elf_section_at(file, i);
+        if (section.sh_type == SHT_NOTE)
+            id = build_id_among(elf_contents(file, section), section.sh_addralign);
+    }
+    for (size_t at = 0; at < file->program_headers.size && id.size == 0; at += sizeof(Elf64_Phdr)) {
+        Elf64_Phdr segment;
+        memcpy(&segment, file->program_headers.data + at, sizeof segment);
+        if (segment.p_type == PT_NOTE)
+            id = build_id_among(slice(file->image, segment.p_offset, segment.p_filesz),
+                                segment.p_align);
+    }
+    return id;
+}

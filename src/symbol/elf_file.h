@@ -1,0 +1,50 @@
+/* The sections, notes and links of a 64-bit little-endian ELF file in memory.
+ *
+ * The bytes are untrusted and may be misaligned: every offset is checked, and headers are copied
+ * out. Not for hooks or signal handlers. */
+#ifndef SYMBOL_ELF_FILE_H
+#define SYMBOL_ELF_FILE_H
+
+#include <elf.h>
+
+#include "base/cursor.h"
+
+/* All zeros is a file with no sections. */
+struct elf_file {
+    struct bytes image;
+    struct bytes section_headers;
+    struct bytes section_names;
+    struct bytes program_headers;
+    uint16_t machine;
+};
+
+/* Leaves `file` empty and returns false if this is not such a file. */
+bool elf_parse(struct bytes image, struct elf_file *file);
+
+static inline size_t elf_section_count(const struct elf_file *file)
+{
+    return file->section_headers.size / sizeof(Elf64_Shdr);
+}
+
+/* These three give a section of type SHT_NULL where there is none. */
+Elf64_Shdr elf_section_at(const struct elf_file *file, size_t index);
+Elf64_Shdr elf_section_named(const struct elf_file *file, const char *name);
+Elf64_Shdr elf_section_of_type(const struct elf_file *file, uint32_t type);
+
+/* Empty if the section takes no room in the file or does not fit in it. */
+struct bytes elf_contents(const struct elf_file *file, Elf64_Shdr section);
+struct bytes elf_contents_named(const struct elf_file *file, const char *name);
+
+/* Empty unless it ends with a NUL, so that every offset in it starts a string. */
+struct bytes elf_strings(const struct elf_file *file, size_t section_index);
+
+/* `strings` is from elf_strings. "" if the offset is outside. */
+static inline const char *elf_string(struct bytes strings, uint64_t offset)
+{
+    return offset < strings.size ? (const char *)strings.data + offset : "";
+}
+
+/* Empty if it has none. */
+struct bytes elf_build_id(const struct elf_file *file);
+
+#endif

@@ -1,0 +1,197 @@
+#include "symbol/elf_symbols.h"
+
+#include "symbol/budget.h"
+#include "symbol/plt.h"
+
+struct table {
+    const struct elf_file *file;
+    struct bytes symbols;
+    struct bytes names;
+    struct bytes versions;
+    size_t count;
+};
+
+static struct table table_of_type(const struct elf_file *file, uint32_t type)
+{
+    Elf64_Shdr section = elf_section_of_type(file, type);
+    struct table table = {.file = file,
+                          .symbols = elf_contents(file, section),
+                          .names = elf_strings(file, section.sh_link)};
+    table.count = table.symbols.size / sizeof(Elf64_Sym);
+    if (type == SHT_DYNSYM)
+        table.versions = elf_contents(file, elf_section_of_type(file, SHT_GNU_versym));
+    return table;
+}
+
+static Elf64_Sym symbol_at(const struct table *table, size_t index)
+{
+    Elf64_Sym symbol;
+    memcpy(&symbol, table->symbols.data + index * sizeof symbol, sizeof symbol);
+    return symbol;
+}
+
+static bool is_code(const struct table *table, const Elf64_Sym *symbol)
+{
+    unsigned type = ELF64_ST_TYPE(symbol->st_info);
+    if (symbol->st_shndx == SHN_UNDEF || symbol->st_name == 0)
+        return false;
+    if (type == STT_FUNC || type == STT_GNU_IFUNC)
+        return true;
+    /* Assembly often leaves out the type. "$x", "$d" and ".L1" are the assembler's own marks. */
+    return type == STT_NOTYPE &&
+           (elf_section_at(table->file, symbol->st_shndx).sh_flags & SHF_EXECINSTR) &&
+           !strchr("$.", *elf_string(table->names, symbol->st_name));
+}
+
+/* Whether only old programs can link to it, as with cfree for free. */
+static bool is_obsolete(const struct table *table, size_t index, const char *version)
+{
+    enum { HIDDEN_VERSION = 0x8000 };
+    struct cursor versions = cursor_over(table->versions.data, table->versions.size);
+    cursor_take(&versions, index * sizeof(Elf64_Versym));
+    return (cursor_u16(&versions) & HIDDEN_VERSION) || (version && version[1] != '@');
+}
+
+/* Ranks malloc before __libc_malloc, free before cfree and open before open64. */
+static uint32_t demerit_of(const struct table *table, size_t index, const Elf64_Sym *symbol)
+{
+    const char *name = elf_string(table->names, symbol->st_name);
+    size_t length = strnlen(name, UINT8_MAX);
+    const char *version = memchr(name, '@', length);
+    uint32_t underscores = name[0] != '_' ? 0 : name[1] != '_' ? 1 : 2;
+
+    uint32_t demerit = ELF64_ST_TYPE(symbol->st_info) != STT_FUNC;
+    demerit = demerit << 2 | underscores;
+    demerit = demerit << 1 | is_obsolete(table, index, version);
+    demerit = demerit << 1 | (ELF64_ST_BIND(symbol->st_info) == STB_LOCAL);
+    return demerit << 8 | (uint32_t)(version ? (size_t)(version - name) : length);
+}
+
+static struct elf_symbol describe(const struct table *table, size_t index, const Elf64_Sym *symbol)
+{
+    return (struct elf_symbol){.name = elf_string(table->names, symbol->st_name),
+                               .start = symbol->st_value,
+                               .size = symbol->st_size,
+                               .demerit = demerit_of(table, index, symbol)};
+}
+
+/* The symbol that starts nearest to an address wins, then the best of its aliases. */
+static void keep_better(struct elf_symbol *best, const struct elf_symbol *other)
+{
+    if (!best->name || other->start > best->start ||
+        (other->start == best->start && other->demerit < best->demerit))
+        *best = *other;
+}
+
+static void match_sized(const struct table *table, struct queries queries, struct elf_symbol *found)
+{
+    struct budget budget = {(1 << 24) + 64 * queries.count};
+    uint64_t lowest = queries.items[0].address;
+    uint64_t highest = queries.items[queries.count - 1].address;
+    for (size_t i = 0; i < table->count; i++) {
+        Elf64_Sym symbol = symbol_at(table, i);
+        uint64_t end = symbol.st_value + symbol.st_size;
+        if (symbol.st_size == 0 || symbol.st_value > highest || end <= lowest ||
+            !is_code(table, &symbol))
+            continue;
+        struct query_span span = queries_within(queries, symbol.st_value, end);
+        if (span.first == span.end || !*elf_string(table->names, symbol.st_name))
+            continue;
+        if (!budget_spend(&budget, span.end - span.first))
+            return;
+        struct elf_symbol candidate = describe(table, i, &symbol);
+        for (size_t query = span.first; query < span.end; query++)
+            keep_better(&found[query], &candidate);
+    }
+}
+
+/* Whether the unwind index shows a function that starts after `start`, at or before `address`. */
+static bool function_starts_between(const struct elf_file *module, Elf64_Shdr index, uint64_t start,
+                                    uint64_t address)
+{
+    /* Version 1, with the encodings that every linker uses. */
+    static const uint8_t usual_header[] = {0x01, 0x1b, 0x03, 0x3b};
+    enum { HEADER_SIZE = 12, ENTRY_SIZE = 8 };
+    struct bytes table = elf_contents(module, index);
+    if (table.size < HEADER_SIZE || memcmp(table.data, usual_header, sizeof usual_header) != 0)
+        return false;
+    for (size_t low = 0, high = (table.size - HEADER_SIZE) / ENTRY_SIZE; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        int32_t offset;
+        memcpy(&offset, table.data + HEADER_SIZE + middle * ENTRY_SIZE, sizeof offset);
+        uint64_t function = index.sh_addr + (uint64_t)(int64_t)offset;
+        if (function <= start)
+            low = middle + 1;
+        else if (function > address)
+            high = middle;
+        else
+            return true;
+    }
+    return false;
+}
+
+/* Assembly often leaves out sizes. Such a symbol reaches to the next one, but only in a table
+ * that lists local functions too, and never past its section or into another function. */
+static void match_unsized(struct arena *arena, const struct table *table,
+                          const struct elf_file *module, struct queries queries,
+                          struct elf_symbol *found)
+{
+    struct elf_symbol *nearest = ARENA_NEW(arena, struct elf_symbol, queries.count);
+    bool lists_local_functions = false;
+    for (size_t i = 0; i < table->count; i++) {
+        Elf64_Sym symbol = symbol_at(table, i);
+        if (!is_code(table, &symbol) || !*elf_string(table->names, symbol.st_name))
+            continue;
+        lists_local_functions |= symbol.st_info == ELF64_ST_INFO(STB_LOCAL, STT_FUNC);
+        size_t query = queries_from(queries, symbol.st_value);
+        if (query == queries.count || symbol.st_value < nearest[query].start)
+            continue;
+        /* A sized symbol has had its turn: here it only ends the one before it. */
+        struct elf_symbol candidate = {.name = "", .start = symbol.st_value};
+        if (symbol.st_size == 0) {
+            Elf64_Shdr section = elf_section_at(table->file, symbol.st_shndx);
+            uint64_t offset = symbol.st_value - section.sh_addr;
+            candidate = describe(table, i, &symbol);
+            candidate.size = offset < section.sh_size ? section.sh_size - offset : 0;
+        }
+        keep_better(&nearest[query], &candidate);
+    }
+
+    Elf64_Shdr unwind_index = elf_section_named(module, ".eh_frame_hdr");
+    struct elf_symbol last = {0};
+    for (size_t i = 0; i < queries.count && lists_local_functions; i++) {
+        uint64_t address = queries.items[i].address;
+        if (nearest[i].name)
+            last = nearest[i];
+        if (!found[i].name && address - last.start < last.size &&
+            !function_starts_between(module, unwind_index, last.start, address))
+            found[i] = last;
+    }
+}
+
+static bool all_found(const struct elf_symbol *found, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!found[i].name)
+            return false;
+    return true;
+}
+
+struct elf_symbol *elf_symbols_find(struct arena *arena, const struct elf_file *module,
+                                    const struct elf_file *debug, struct queries queries)
+{
+    struct elf_symbol *found = ARENA_NEW(arena, struct elf_symbol, queries.count);
+    if (queries.count == 0)
+        return found;
+    struct table exported = table_of_type(module, SHT_DYNSYM);
+    struct table own = table_of_type(module, SHT_SYMTAB);
+    struct table separate = table_of_type(debug, SHT_SYMTAB);
+    const struct table *fullest = separate.count > own.count ? &separate : &own;
+    match_sized(&exported, queries, found);
+    match_sized(fullest, queries, found);
+    /* Only with the module's own file can one see where functions without a symbol start. */
+    if (fullest->count > 0 && module->image.size > 0 && !all_found(found, queries.count))
+        match_unsized(arena, fullest, module, queries, found);
+    plt_name_stubs(arena, module, queries, found);
+    return found;
+}

@@ -1,0 +1,21 @@
+/* The function that holds each queried address, from symbol tables.
+ * Not for hooks or signal handlers. */
+#ifndef SYMBOL_ELF_SYMBOLS_H
+#define SYMBOL_ELF_SYMBOLS_H
+
+#include "symbol/elf_file.h"
+#include "symbol/queries.h"
+
+struct elf_symbol {
+    const char *name; /* in the file, perhaps with "@VERSION"; NULL if there is no symbol */
+    uint64_t start;
+    uint64_t size;
+    uint32_t demerit; /* among aliases, the name with the least is shown */
+    bool is_stub;     /* a PLT entry that leads to `name` */
+};
+
+/* Returns a symbol for each query. Either file may be empty. */
+struct elf_symbol *elf_symbols_find(struct arena *arena, const struct elf_file *module,
+                                    const struct elf_file *debug, struct queries queries);
+
+#endif

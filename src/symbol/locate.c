@@ -1,0 +1,224 @@
+#include "symbol/locate.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+
+#include "base/buffer.h"
+#include "base/crc32.h"
+#include "base/sys.h"
+
+#define DEBUG_DIRECTORY "/usr/lib/debug"
+
+/* A search for one file. Of the three proofs, the first that it has decides. */
+struct search {
+    struct arena *arena;
+    const char *root;
+    struct bytes build_id;
+    const uint32_t *crc;
+    const struct symbol_source *status;
+
+    struct located_file found;
+    bool saw_another_file;
+};
+
+static bool same_bytes(struct bytes a, struct bytes b)
+{
+    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+static bool has_status(const struct symbol_source *source)
+{
+    return source->inode || source->file_size || source->modified_ns;
+}
+
+static bool stat_regular_file(const char *path, struct stat *status)
+{
+    *status = (struct stat){0};
+    return SYS_CALL(SYS_newfstatat, AT_FDCWD, path, status, 0) == 0 && S_ISREG(status->st_mode);
+}
+
+static bool status_matches(const struct symbol_source *source, const char *path)
+{
+    struct stat status;
+    return stat_regular_file(path, &status) && status.st_ino == source->inode &&
+           (uint64_t)status.st_size == source->file_size &&
+           (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec ==
+               source->modified_ns;
+}
+
+static bool is_wanted(const struct search *search, const struct elf_file *elf, const char *path)
+{
+    if (search->build_id.size > 0)
+        return same_bytes(search->build_id, elf_build_id(elf));
+    if (search->crc)
+        return crc32_of(elf->image.data, elf->image.size) == *search->crc;
+    return !search->status || status_matches(search->status, path);
+}
+
+static bool try_file(struct search *search, const char *path)
+{
+    struct stat status;
+    struct bytes image;
+    struct elf_file elf;
+    /* Merely opening a device can have effects. */
+    if (!stat_regular_file(path, &status) || arena_map_file(search->arena, path, &image) != 0)
+        return false;
+    if (!elf_parse(image, &elf) || !is_wanted(search, &elf, path)) {
+        search->saw_another_file = true;
+        return false;
+    }
+    search->found = (struct located_file){elf, path};
+    return true;
+}
+
+static bool try_path(struct search *search, const char *path)
+{
+    if (search->root && try_file(search, arena_printf(search->arena, "%s%s", search->root, path)))
+        return true;
+    return try_file(search, path);
+}
+
+static bool try_build_id(struct search *search)
+{
+    if (search->build_id.size < 2 || search->build_id.size > NAME_MAX)
+        return false;
+    struct buffer path = {.arena = search->arena};
+    buffer_printf(&path, DEBUG_DIRECTORY "/.build-id/%02x/", search->build_id.data[0]);
+    for (size_t i = 1; i < search->build_id.size; i++)
+        buffer_printf(&path, "%02x", search->build_id.data[i]);
+    buffer_string(&path, ".debug");
+    return try_path(search, path.data);
+}
+
+/* The kernel keeps a link to each mapped file, whatever became of its name. Following one from
+ * map_files takes CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE. */
+static bool try_mapped_files(struct search *search, pid_t pid)
+{
+    enum { LONGEST_MAPS = 16 << 20 };
+    struct arena *arena = search->arena;
+    if (try_file(search, arena_printf(arena, "/proc/%d/exe", pid)))
+        return true;
+    char *maps = ARENA_NEW(arena, char, LONGEST_MAPS);
+    if (sys_read_file(arena_printf(arena, "/proc/%d/maps", pid), maps, LONGEST_MAPS) <= 0)
+        return false;
+    for (char *line = maps, *newline; (newline = strchr(line, '\n')); line = newline + 1) {
+        *newline = '\0';
+        char *rest;
+        unsigned long start = strtoul(line, &rest, 16);
+        if (*rest != '-' || !strchr(rest, '/'))
+            continue;
+        unsigned long end = strtoul(rest + 1, &rest, 16);
+        if (strncmp(rest, " r-x", strlen(" r-x")) == 0 &&
+            try_file(search, arena_printf(arena, "/proc/%d/map_files/%lx-%lx", pid, start, end)))
+            return true;
+    }
+    return false;
+}
+
+/* Every process of one kernel and CPU has the same vDSO, with its section headers mapped too. */
+static enum symbol_outcome locate_vdso(const struct symbol_source *source,
+                                       struct located_file *file)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    if (!header)
+        return SYMBOLS_FILE_MISSING;
+    struct bytes image = {(const uint8_t *)header,
+                          header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr)};
+    struct elf_file elf;
+    if (!elf_parse(image, &elf) || !same_bytes(elf_build_id(&elf), source->build_id))
+        return SYMBOLS_FILE_REPLACED;
+    *file = (struct located_file){elf, source->path};
+    return SYMBOLS_READ;
+}
+
+enum symbol_outcome locate_module(struct arena *arena, const struct symbol_source *source,
+                                  struct located_file *file)
+{
+    if (strcmp(source->path, "[vdso]") == 0)
+        return locate_vdso(source, file);
+    struct search search = {.arena = arena,
+                            .root = source->root,
+                            .build_id = source->build_id,
+                            .status = has_status(source) ? source : NULL};
+    if (!try_path(&search, source->path)) {
+        bool replaced = search.saw_another_file;
+        bool can_recognize = search.build_id.size > 0 || search.status;
+        if (source->pid <= 0 || !can_recognize || !try_mapped_files(&search, source->pid))
+            return replaced ? SYMBOLS_FILE_REPLACED : SYMBOLS_FILE_MISSING;
+    }
+    *file = search.found;
+    return SYMBOLS_READ;
+}
+
+static const char *directory_of(struct arena *arena, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? arena_copy(arena, path, (size_t)(slash - path)) : ".";
+}
+
+/* Where `path` leads if it is a symbolic link, or NULL. */
+static const char *link_target(struct arena *arena, const char *path)
+{
+    char *target = ARENA_NEW(arena, char, PATH_MAX);
+    if (SYS_CALL(SYS_readlinkat, AT_FDCWD, path, target, PATH_MAX - 1) <= 0)
+        return NULL;
+    return *target == '/' ? target
+                          : arena_printf(arena, "%s/%s", directory_of(arena, path), target);
+}
+
+/* Tries a name relative to `path`, and to each place that symbolic links lead from there. */
+static bool try_beside(struct search *search, const char *path, const char *name)
+{
+    enum { MOST_LINKS = 8 };
+    struct arena *arena = search->arena;
+    for (int i = 0; path && i < MOST_LINKS; i++, path = link_target(arena, path)) {
+        const char *directory = directory_of(arena, path);
+        if (try_path(search, arena_printf(arena, "%s/%s", directory, name)) ||
+            try_path(search, arena_printf(arena, "%s/.debug/%s", directory, name)) ||
+            try_path(search, arena_printf(arena, DEBUG_DIRECTORY "%s/%s", directory, name)))
+            return true;
+    }
+    return false;
+}
+
+struct located_file locate_debug_file(struct arena *arena, const struct symbol_source *source,
+                                      const struct elf_file *module)
+{
+    struct search search = {.arena = arena, .root = source->root};
+    search.build_id = source->build_id.size > 0 ? source->build_id : elf_build_id(module);
+    if (try_build_id(&search))
+        return search.found;
+
+    struct bytes link = elf_contents_named(module, ".gnu_debuglink");
+    struct cursor cursor = cursor_over(link.data, link.size);
+    const char *name = cursor_string(&cursor);
+    size_t name_size = strlen(name) + 1;
+    cursor_take(&cursor, align_up(name_size, sizeof(uint32_t)) - name_size);
+    uint32_t crc = cursor_u32(&cursor);
+    if (cursor.failed || name_size > PATH_MAX)
+        return search.found;
+    /* The sum alone decides: the link may name the stripped file itself, with the same id. */
+    search.build_id = (struct bytes){0};
+    search.crc = &crc;
+    try_beside(&search, source->path, name);
+    return search.found;
+}
+
+struct located_file locate_shared_debug_file(struct arena *arena,
+                                             const struct symbol_source *source,
+                                             const struct located_file *debug)
+{
+    struct bytes link = elf_contents_named(&debug->elf, ".gnu_debugaltlink");
+    struct cursor cursor = cursor_over(link.data, link.size);
+    const char *name = cursor_string(&cursor);
+    struct search search = {
+        .arena = arena, .root = source->root, .build_id = {cursor.next, cursor.left}};
+    if (cursor.left == 0 || strlen(name) >= PATH_MAX)
+        return search.found;
+    if (!(*name == '/' ? try_path(&search, name) : try_beside(&search, debug->path, name)))
+        try_build_id(&search);
+    return search.found;
+}

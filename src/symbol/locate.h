@@ -1,0 +1,28 @@
+/* Finds a module's file and its separate debug files, and proves that they are the right ones.
+ * Not for hooks or signal handlers. */
+#ifndef SYMBOL_LOCATE_H
+#define SYMBOL_LOCATE_H
+
+#include "symbol/elf_file.h"
+#include "symbol/symbolizer.h"
+
+/* All zeros if none was found. The file stays mapped for the arena's life. */
+struct located_file {
+    struct elf_file elf;
+    const char *path;
+};
+
+/* Fills `file` only if the result is SYMBOLS_READ. */
+enum symbol_outcome locate_module(struct arena *arena, const struct symbol_source *source,
+                                  struct located_file *file);
+
+/* By build id, or else by the .gnu_debuglink of `module`, which may be empty. */
+struct located_file locate_debug_file(struct arena *arena, const struct symbol_source *source,
+                                      const struct elf_file *module);
+
+/* The file into which dwz moved the DWARF that `debug` shares with others. */
+struct located_file locate_shared_debug_file(struct arena *arena,
+                                             const struct symbol_source *source,
+                                             const struct located_file *debug);
+
+#endif

@@ -1,0 +1,43 @@
+/* The addresses being asked about. Every table is read once and matched against them, so none
+ * needs sorting or an index. Not for hooks or signal handlers. */
+#ifndef SYMBOL_QUERIES_H
+#define SYMBOL_QUERIES_H
+
+#include "symbol/symbolizer.h"
+
+/* Sorted by address and distinct. */
+struct queries {
+    struct symbol_query *items;
+    size_t count;
+};
+
+/* The indexes from `first` up to `end`. */
+struct query_span {
+    size_t first;
+    size_t end;
+};
+
+/* The index of the first query at or above `address`, or their count. */
+static inline size_t queries_from(struct queries queries, uint64_t address)
+{
+    size_t low = 0;
+    for (size_t high = queries.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (queries.items[middle].address < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* The queries from `start` up to `end`. */
+static inline struct query_span queries_within(struct queries queries, uint64_t start, uint64_t end)
+{
+    size_t first = queries_from(queries, start);
+    if (first == queries.count || queries.items[first].address >= end)
+        return (struct query_span){first, first};
+    return (struct query_span){first, queries_from(queries, end)};
+}
+
+#endif
