@@ -23,6 +23,9 @@ int output_make_absolute(char pattern[PATH_MAX], struct error *error);
 int output_expand(const char *pattern, const struct output_naming *naming, char path[PATH_MAX],
                   struct error *error);
 
+/* Whether `path` is a device, a pipe or an open descriptor, which all processes share. */
+bool output_is_stream(const char *path);
+
 /* Whether output_write could write `path` now. Changes nothing. */
 int output_check(const char *path, struct error *error);
 

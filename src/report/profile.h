@@ -125,6 +125,8 @@ struct profile {
     struct event_set events;
     uint32_t views; /* bit (1 << view) for each view that was recorded, even if it is empty */
     bool has_timed_events;
+    /* Read from collapsed text, which names no event or unit: its rows stand for any view. */
+    bool is_imported;
     uint64_t start_unix_ns;
     uint64_t duration_ns;
     VECTOR(struct profile_mapping) mappings; /* the first is the main program's */

@@ -15,7 +15,8 @@ uint32_t report_views_of(const struct event_set *events, bool tracks_frees);
 /* Fails, naming the view and the event it needs, if `options` asks for one outside `views`. */
 int report_check_views(const struct report_options *options, uint32_t views, struct error *error);
 
-/* Appends the report to `output`. FORMAT_BY_EXTENSION means text. */
+/* Appends the report to `output`, and works in its arena. FORMAT_BY_EXTENSION means text.
+ * Fails as report_check_views does, except for an imported profile, which has any view. */
 int report_render(const struct profile *profile, const struct report_options *options,
                   struct buffer *output, struct error *error);
 

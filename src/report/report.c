@@ -1,0 +1,44 @@
+#include "report/report.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "report/formats.h"
+#include "report/printable.h"
+
+int report_render(const struct profile *profile, const struct report_options *options,
+                  struct buffer *output, struct error *error)
+{
+    int result = profile->is_imported ? 0 : report_check_views(options, profile->views, error);
+    if (result < 0)
+        return result;
+    struct selection selection;
+    selection_open(&selection, output->arena, profile, options, IDS_SHOWN);
+    /* An empty report still leaves `data` a string. */
+    buffer_string(output, "");
+    switch (options->format) {
+    case FORMAT_BY_EXTENSION:
+    case FORMAT_TEXT:
+        text_write(&selection, output);
+        return 0;
+    case FORMAT_COLLAPSED:
+        collapsed_write(&selection, 1, selection_first_view(&selection), output);
+        return 0;
+    default:
+        return fail(error, -ENOTSUP, "this format cannot be written yet");
+    }
+}
+
+void report_render_counters(const struct profile *profile, struct buffer *output)
+{
+    buffer_string(output, "");
+    for (size_t i = 0; i < profile->counters.count; i++) {
+        const struct profile_counter *counter = &profile->counters.items[i];
+        size_t start = output->size;
+        /* A runtime may name counters too, and a line must stay two words. */
+        buffer_string(output, *counter->name ? printable(output->arena, counter->name) : "_");
+        for (char *at = output->data + start; (at = strchr(at, ' '));)
+            *at = '_';
+        buffer_printf(output, " %" PRIu64 "\n", counter->value);
+    }
+}

@@ -1,0 +1,34 @@
+#include "report/sort.h"
+
+/* Merges the sorted runs [start, middle) and [middle, end) of `from`, in bytes, into `to`. */
+static void merge(const char *from, char *to, size_t start, size_t middle, size_t end, size_t size,
+                  sort_order *precedes)
+{
+    size_t left = start;
+    size_t right = middle;
+    for (size_t at = start; at < end; at += size) {
+        bool takes_right = left == middle || (right < end && precedes(from + right, from + left));
+        size_t *next = takes_right ? &right : &left;
+        memcpy(to + at, from + *next, size);
+        *next += size;
+    }
+}
+
+void sort_items(struct arena *arena, void *items, size_t count, size_t size, sort_order *precedes)
+{
+    if (count < 2)
+        return;
+    size_t total = count * size;
+    char *from = items;
+    char *to = arena_array(arena, count, size);
+    for (size_t run = size; run < total; run *= 2) {
+        for (size_t start = 0; start < total; start += 2 * run)
+            merge(from, to, start, min_u64(start + run, total), min_u64(start + 2 * run, total),
+                  size, precedes);
+        char *merged = to;
+        to = from;
+        from = merged;
+    }
+    if (from != items)
+        memcpy(items, from, total);
+}

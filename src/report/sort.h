@@ -1,0 +1,16 @@
+/* A stable sort in an arena, since glibc's qsort calls the host's malloc.
+ * Not for hooks or signal handlers. */
+#ifndef REPORT_SORT_H
+#define REPORT_SORT_H
+
+#include "base/arena.h"
+
+/* Whether `a` must stand before `b`. */
+typedef bool sort_order(const void *a, const void *b);
+
+void sort_items(struct arena *arena, void *items, size_t count, size_t size, sort_order *precedes);
+
+#define SORT_VECTOR(arena, vector, precedes) \
+    sort_items(arena, (vector)->items, (vector)->count, sizeof *(vector)->items, precedes)
+
+#endif

@@ -1,0 +1,69 @@
+#include "report/tally.h"
+
+#include "report/quantity.h"
+#include "report/sort.h"
+
+void amount_add(struct profile_amount *sum, const struct profile_amount *amount)
+{
+    sum->total = add_saturating(sum->total, amount->total);
+    sum->calls += amount->calls;
+    sum->samples = add_saturating(sum->samples, amount->samples);
+}
+
+void tally_add(struct tally *tally, const struct profile_row *row)
+{
+    amount_add(&tally->amount, &row->amount);
+    tally->failed_calls += row->failed_calls;
+    tally->oldest_ms = max_u64(tally->oldest_ms, row->oldest_ms);
+    tally->byte_ms += (double)row->amount.total * (double)row->mean_age_ms;
+}
+
+uint64_t amount_value(const struct profile_amount *amount, enum report_value value)
+{
+    if (value == VALUE_COUNT)
+        return round_to_u64(amount->calls);
+    return value == VALUE_SAMPLES ? amount->samples : amount->total;
+}
+
+struct tally tally_view(const struct selection *selection, enum view view)
+{
+    const struct profile *profile = selection->profile;
+    struct tally tally = {0};
+    for (size_t i = 0; i < profile->rows.count; i++)
+        if (selection_has_row(selection, &profile->rows.items[i], view))
+            tally_add(&tally, &profile->rows.items[i]);
+    return tally;
+}
+
+group_list tally_groups(const struct selection *selection, enum view view, site_hasher *hash,
+                        void *context)
+{
+    const struct profile *profile = selection->profile;
+    group_list groups = {0};
+    struct index_map known = {0};
+    for (size_t i = 0; i < profile->rows.count; i++) {
+        const struct profile_row *row = &profile->rows.items[i];
+        if (!selection_has_row(selection, row, view))
+            continue;
+        uint32_t index = index_map_intern(
+            selection->arena, &known, hash(selection, row->site, context), (uint32_t)groups.count);
+        bool is_new = index == groups.count;
+        struct group *group =
+            is_new ? VECTOR_PUSH(selection->arena, &groups) : groups.items + index;
+        if (is_new)
+            group->site = row->site;
+        tally_add(&group->tally, row);
+        group->value = amount_value(&group->tally.amount, selection->options->value);
+    }
+    return groups;
+}
+
+static bool is_larger(const void *a, const void *b)
+{
+    return ((const struct group *)a)->value > ((const struct group *)b)->value;
+}
+
+void sort_groups(struct arena *arena, group_list *groups)
+{
+    SORT_VECTOR(arena, groups, is_larger);
+}

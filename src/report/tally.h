@@ -1,0 +1,43 @@
+/* Sums of rows, and the merging of rows that a format shows as one.
+ * Not for hooks or signal handlers. */
+#ifndef REPORT_TALLY_H
+#define REPORT_TALLY_H
+
+#include "report/selection.h"
+
+/* All zeros is an empty sum. */
+struct tally {
+    struct profile_amount amount;
+    double failed_calls;
+    uint64_t oldest_ms;
+    double byte_ms; /* each byte's age, added up */
+};
+
+void tally_add(struct tally *tally, const struct profile_row *row);
+void amount_add(struct profile_amount *sum, const struct profile_amount *amount);
+
+/* The one of the three that the options choose, rounded. */
+uint64_t amount_value(const struct profile_amount *amount, enum report_value value);
+
+/* All the selected rows of a view. */
+struct tally tally_view(const struct selection *selection, enum view view);
+
+struct group {
+    uint32_t site; /* the first that fell into it */
+    uint64_t value;
+    struct tally tally;
+};
+
+typedef VECTOR(struct group) group_list;
+
+/* Sites with equal hashes make one group. */
+typedef uint64_t site_hasher(const struct selection *selection, uint32_t site, void *context);
+
+/* Merges the selected rows of a view, in the order of their first appearance. */
+group_list tally_groups(const struct selection *selection, enum view view, site_hasher *hash,
+                        void *context);
+
+/* Largest value first. */
+void sort_groups(struct arena *arena, group_list *groups);
+
+#endif

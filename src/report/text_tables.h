@@ -1,0 +1,15 @@
+/* The tables of the text report. Not for hooks or signal handlers. */
+#ifndef REPORT_TEXT_TABLES_H
+#define REPORT_TEXT_TABLES_H
+
+#include "base/buffer.h"
+#include "report/selection.h"
+
+/* The functions that are most often the leaf, with their own and their callees' values. */
+void text_top_functions(const struct selection *selection, enum view view, size_t limit,
+                        struct buffer *output);
+
+/* Time, calls, errors and bytes for each peer. */
+void text_peers(const struct selection *selection, size_t limit, struct buffer *output);
+
+#endif
