@@ -13,4 +13,7 @@
 /* Whether a walk would recognise `hook` as marked and be able to step out of it. */
 bool mark_resolves(const void *hook);
 
+/* RULE_IN_ALLOCATION_HOOK, RULE_IN_CALL_HOOK or 0. */
+uint8_t mark_at(uintptr_t address);
+
 #endif

@@ -1,7 +1,7 @@
 /* Stack walks, without symbols.
  *
  * A walk never faults, blocks, allocates or changes errno, and no frame of the agent is in its
- * result. One that cannot go on keeps what it has and says why. It needs only a few hundred bytes
+ * result. One that cannot go on keeps what it has and says why. It needs about a kilobyte
  * of stack, as its state lives in the caller's scratch memory. Safe in hooks and signal handlers,
  * also one that interrupts another walk. */
 #ifndef UNWIND_WALK_H
@@ -23,6 +23,30 @@ struct walk_scratch {
     _Alignas(CACHE_LINE) uint8_t opaque[16384];
 };
 
+/* A frame whose pc lies in no module, as offered to a language runtime. */
+struct generated_frame {
+    /* On entry the frame's own registers; on success its caller's, with `pc` a return address. */
+    uintptr_t pc;
+    uintptr_t sp;
+    uintptr_t fp;     /* 0 if it is not known */
+    uintptr_t link;   /* aarch64's x30 if `interrupted` and known, otherwise 0 */
+    bool interrupted; /* `pc` is not a return address, so the frame may be half built */
+    /* What to show in the frame's place, leaf first. `count` starts at 0. Setting it above
+     * `capacity`, without writing there, says that the stack is cut. */
+    frame_t *frames;
+    uint32_t capacity;
+    uint32_t count;
+};
+
+enum generated_step {
+    GENERATED_UNKNOWN, /* show the address, and go on by the frame pointer */
+    GENERATED_NAMED,   /* show `frames`, and go on by the frame pointer */
+    GENERATED_STEPPED, /* show `frames`, and go on from the registers; a pc of 0 is the root */
+};
+
+/* Runs inside the walk, so it must be as safe as one. */
+typedef enum generated_step generated_stepper(void *context, struct generated_frame *frame);
+
 struct walk {
     /* Set by the caller. */
     enum walk_method method;
@@ -31,6 +55,12 @@ struct walk {
     uint32_t capacity;
     /* Give up as soon as the call proves to be an allocator's own (see `nested`). */
     bool stop_if_nested;
+    /* Optional, as long as `frames`: each frame's stack pointer, which is its callee's CFA. So the
+     * locals of frame i lie from stack_pointers[i] up to stack_pointers[i + 1]. */
+    uintptr_t *stack_pointers;
+    /* Optional: is offered every frame whose pc lies in no module. */
+    generated_stepper *step_generated;
+    void *stepper_context;
 
     /* The result. */
     uint32_t count;

@@ -1,0 +1,32 @@
+#include "unwind/machine_code.h"
+
+#define MOV_X8_RT_SIGRETURN UINT32_C(0xd2801168)
+#define MOV_X8_EXIT UINT32_C(0xd2800ba8)
+#define SVC_0 UINT32_C(0xd4000001)
+#define BLR_X1 UINT32_C(0xd63f0020)
+#define BRK_UPROBE UINT32_C(0xd42000a0)
+
+/* Zero, which is no instruction, if it cannot be read. */
+static uint32_t instruction_at(struct memory *code, uintptr_t address)
+{
+    uint32_t instruction;
+    return memory_read(code, address, &instruction, sizeof instruction) ? instruction : 0;
+}
+
+bool code_returns_from_signal(struct memory *code, uintptr_t pc, bool interrupted)
+{
+    if (interrupted && instruction_at(code, pc) == SVC_0)
+        pc -= 4;
+    return instruction_at(code, pc) == MOV_X8_RT_SIGRETURN && instruction_at(code, pc + 4) == SVC_0;
+}
+
+bool code_starts_thread(struct memory *code, uintptr_t pc)
+{
+    return instruction_at(code, pc - 4) == BLR_X1 && instruction_at(code, pc) == MOV_X8_EXIT &&
+           instruction_at(code, pc + 4) == SVC_0;
+}
+
+bool code_is_uretprobe_trampoline(struct memory *code, uintptr_t pc)
+{
+    return instruction_at(code, pc) == BRK_UPROBE;
+}

@@ -1,0 +1,139 @@
+#include "unwind/derive.h"
+
+#include "unwind/cfi_expression.h"
+#include "unwind/landmarks.h"
+#include "unwind/machine_code.h"
+#include "unwind/marks.h"
+#include "unwind/safe_read.h"
+
+enum { WORD = sizeof(uintptr_t) };
+
+/* gcc's frame for over-aligned locals beside alloca or arguments on the stack. */
+static bool reduce_realigned(struct deriver *deriver, struct rule *rule)
+{
+    const struct cfi_table *table = &deriver->table;
+    const struct cfi_row *row = &table->row;
+    int32_t fp_offset;
+    rule->return_offset = row->operand[CPU_RETURN];
+    return row->place[CPU_RETURN] == CFI_AT_OFFSET && row->place[CPU_FP] == CFI_AT_EXPRESSION &&
+           cfi_is_fp_relative(&deriver->memory, cfi_expression_at(table, row->cfa_expression), true,
+                              &rule->cfa_offset) &&
+           cfi_is_fp_relative(&deriver->memory, cfi_expression_at(table, row->operand[CPU_FP]),
+                              false, &fp_offset) &&
+           fp_offset == 0;
+}
+
+static enum rule_kind reduce_offsets(const struct cfi_row *row, struct rule *rule)
+{
+    bool from_sp = row->cfa_register == CPU_SP;
+    bool saves_fp = row->place[CPU_FP] == CFI_AT_OFFSET;
+    if ((!from_sp && row->cfa_register != CPU_FP) ||
+        (!saves_fp && row->place[CPU_FP] != CFI_UNCHANGED))
+        return RULE_GENERAL;
+    rule->cfa_offset = row->cfa_offset;
+    if (row->place[CPU_RETURN] == CFI_UNCHANGED && CPU_HAS_LINK_REGISTER && from_sp && !saves_fp)
+        return RULE_LINK;
+
+    int64_t return_offset = (int64_t)row->cfa_offset + row->operand[CPU_RETURN];
+    int64_t fp_distance = saves_fp ? (int64_t)row->operand[CPU_FP] - row->operand[CPU_RETURN] : 0;
+    /* The warm loop checks only that the frame lies on the stack, so its slots must lie in it. */
+    bool slots_are_inside = return_offset >= 0 && row->operand[CPU_RETURN] <= -WORD &&
+                            return_offset + fp_distance >= 0 &&
+                            (!saves_fp || (row->operand[CPU_FP] <= -WORD && fp_distance != 0));
+    if (row->place[CPU_RETURN] != CFI_AT_OFFSET || !slots_are_inside ||
+        fp_distance != (int16_t)fp_distance)
+        return RULE_GENERAL;
+    rule->return_offset = (int32_t)return_offset;
+    rule->fp_distance = (int16_t)fp_distance;
+    if (!from_sp && return_offset == WORD && fp_distance == -WORD && row->cfa_offset == 2 * WORD)
+        rule->flags |= RULE_KEEPS_RECORD;
+    return from_sp ? RULE_FROM_SP : RULE_FROM_FP;
+}
+
+static enum rule_kind reduce_row(struct deriver *deriver, struct rule *rule)
+{
+    const struct cfi_entry *entry = &deriver->table.entry;
+    const struct cfi_row *row = &deriver->table.row;
+    if (row->place[entry->return_column] == CFI_UNDEFINED)
+        return RULE_ROOT;
+    if (entry->is_signal_frame || entry->return_column != CPU_RETURN ||
+        row->place[CPU_SP] != CFI_UNCHANGED)
+        return RULE_GENERAL;
+    if (row->cfa_is_expression)
+        return reduce_realigned(deriver, rule) ? RULE_REALIGNED : RULE_GENERAL;
+    return reduce_offsets(row, rule);
+}
+
+static enum rule_kind classify_undescribed(struct deriver *deriver, uintptr_t pc, bool interrupted)
+{
+    if (landmark_is_process_entry(instruction_address(pc, interrupted)) ||
+        code_starts_thread(&deriver->memory, pc))
+        return RULE_ROOT;
+    return RULE_UNDESCRIBED;
+}
+
+static enum rule_kind classify_in_module(struct deriver *deriver, uintptr_t pc, bool interrupted,
+                                         struct rule *rule)
+{
+    const struct module_tables *tables = &deriver->tables;
+    if (tables->code.start == 0)
+        return RULE_NOT_CODE;
+    if (!interrupted && landmark_is_fiber_start(pc)) {
+        rule->frame++; /* no call precedes this return address */
+        return RULE_ROOT;
+    }
+    enum cfi_status status = module_tables_row(
+        tables, &deriver->memory, instruction_address(pc, interrupted), &deriver->table);
+    if (status == CFI_OK && !deriver->table.entry.is_signal_frame)
+        return reduce_row(deriver, rule);
+
+    /* Known by its code, since its table is missing in musl and incomplete in aarch64's vDSO. */
+    memory_open(&deriver->memory, tables->trusted_code);
+    if (code_returns_from_signal(&deriver->memory, pc, interrupted))
+        return RULE_SIGNAL;
+    if (status == CFI_ABSENT)
+        return classify_undescribed(deriver, pc, interrupted);
+    return status == CFI_OK ? RULE_GENERAL : RULE_MALFORMED;
+}
+
+static enum rule_kind classify_outside_modules(struct memory *memory, uintptr_t pc,
+                                               bool interrupted)
+{
+    memory_open(memory, (struct address_range){0, 0});
+    if (pc >> FRAME_ADDRESS_BITS)
+        return RULE_NOT_CODE;
+    /* The kernel's trampoline opens a page of its own, which only the processor may read. */
+    uint8_t byte;
+    bool readable = memory_read(memory, pc, &byte, sizeof byte);
+    if (!interrupted && pc % SMALLEST_PAGE == 0 &&
+        (readable ? code_is_uretprobe_trampoline(memory, pc) : page_is_mapped(pc)))
+        return RULE_URETPROBE;
+    if (code_returns_from_signal(memory, pc, interrupted))
+        return RULE_SIGNAL;
+    return readable || page_is_readable(pc) ? RULE_GENERATED : RULE_NOT_CODE;
+}
+
+void derive_rule(struct deriver *deriver, uintptr_t pc, bool interrupted, struct rule *rule)
+{
+    uintptr_t address = instruction_address(pc, interrupted);
+    const struct code_module *module = &deriver->tables.module;
+    *rule = (struct rule){.frame = frame_make(MODULE_NONE, address), .flags = mark_at(address)};
+    if (!module_tables_open(&deriver->tables, &deriver->memory, address)) {
+        rule->kind = (uint8_t)classify_outside_modules(&deriver->memory, pc, interrupted);
+        return;
+    }
+    if (module->id != MODULE_NONE)
+        rule->frame = frame_make(module->id, address - module->bias);
+    if (module->is_agent)
+        rule->flags |= RULE_IN_AGENT;
+    if (module->is_allocator)
+        rule->flags |= RULE_IN_ALLOCATOR;
+    rule->kind = (uint8_t)classify_in_module(deriver, pc, interrupted, rule);
+}
+
+bool derive_row(struct deriver *deriver, uintptr_t address)
+{
+    return module_tables_open(&deriver->tables, &deriver->memory, address) &&
+           module_tables_row(&deriver->tables, &deriver->memory, address, &deriver->table) ==
+               CFI_OK;
+}

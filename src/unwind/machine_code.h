@@ -1,0 +1,17 @@
+/* What the unwinder recognises in machine code. Each CPU has its own machine_code.c.
+ * Safe in hooks and signal handlers. */
+#ifndef UNWIND_MACHINE_CODE_H
+#define UNWIND_MACHINE_CODE_H
+
+#include "unwind/memory.h"
+
+/* The trampoline that calls rt_sigreturn: its start, or if `interrupted` any of its instructions.
+ */
+bool code_returns_from_signal(struct memory *code, uintptr_t pc, bool interrupted);
+
+/* The return address of the call with which musl's clone starts a thread. */
+bool code_starts_thread(struct memory *code, uintptr_t pc);
+
+bool code_is_uretprobe_trampoline(struct memory *code, uintptr_t pc);
+
+#endif

@@ -1,0 +1,83 @@
+/* Rules by code address, shared by all threads, in a table of fixed size.
+ *
+ * Each entry has a sequence number that is odd while it is being written. Nobody waits: a reader
+ * takes such an entry for a miss and a writer leaves it alone, so a signal or a fork may come at
+ * any moment. Keys include a salt, and changing the salt forgets everything at once.
+ * Safe in hooks and signal handlers, except rule_cache_init. */
+#ifndef UNWIND_RULE_CACHE_H
+#define UNWIND_RULE_CACHE_H
+
+#include <stdatomic.h>
+
+#include "unwind/rule.h"
+
+/* One cache line a set, 1 MB in all. */
+enum { RULE_CACHE_SETS = 1 << 14, RULE_CACHE_WAYS = 2 };
+
+struct rule_entry {
+    _Atomic uint64_t key;
+    _Atomic frame_t frame;
+    _Atomic int32_t cfa_offset;
+    _Atomic int32_t return_offset;
+    _Atomic int16_t fp_distance;
+    _Atomic uint8_t kind;
+    _Atomic uint8_t flags;
+    _Atomic uint32_t sequence;
+};
+
+struct rule_set {
+    struct rule_entry ways[RULE_CACHE_WAYS];
+};
+
+/* The cache as of one moment. Rules stored through a view that has since been forgotten are never
+ * found through a later one, so take the view before looking at the code map. */
+struct rule_cache {
+    struct rule_set *sets;
+    uint64_t salt;
+};
+
+extern INTERNAL struct rule_set *rule_cache_sets;
+extern INTERNAL _Atomic uint64_t rule_cache_salt;
+
+/* Returns 0 or -ENOMEM. */
+int rule_cache_init(void);
+void rule_cache_forget(void);
+void rule_cache_store(struct rule_cache cache, uintptr_t pc, const struct rule *rule);
+
+static inline struct rule_cache rule_cache_view(void)
+{
+    return (struct rule_cache){rule_cache_sets,
+                               atomic_load_explicit(&rule_cache_salt, memory_order_acquire)};
+}
+
+/* No hashing: this lies on the walk's chain of dependent loads, and the low bits of return
+ * addresses are spread well enough. */
+ALWAYS_INLINE struct rule_set *rule_cache_set(struct rule_cache cache, uintptr_t pc)
+{
+    return &cache.sets[pc % RULE_CACHE_SETS];
+}
+
+ALWAYS_INLINE bool rule_entry_read(struct rule_entry *entry, uint64_t key, struct rule *rule)
+{
+    uint32_t sequence = atomic_load_explicit(&entry->sequence, memory_order_acquire);
+    if (UNLIKELY(atomic_load_explicit(&entry->key, memory_order_relaxed) != key))
+        return false;
+    rule->return_offset = atomic_load_explicit(&entry->return_offset, memory_order_relaxed);
+    rule->cfa_offset = atomic_load_explicit(&entry->cfa_offset, memory_order_relaxed);
+    rule->fp_distance = atomic_load_explicit(&entry->fp_distance, memory_order_relaxed);
+    rule->kind = atomic_load_explicit(&entry->kind, memory_order_relaxed);
+    rule->flags = atomic_load_explicit(&entry->flags, memory_order_relaxed);
+    rule->frame = atomic_load_explicit(&entry->frame, memory_order_relaxed);
+    atomic_thread_fence(memory_order_acquire);
+    return LIKELY(atomic_load_explicit(&entry->sequence, memory_order_relaxed) == (sequence & ~1U));
+}
+
+ALWAYS_INLINE bool rule_cache_find(struct rule_cache cache, uintptr_t pc, struct rule *rule)
+{
+    struct rule_set *set = rule_cache_set(cache, pc);
+    uint64_t key = pc + cache.salt;
+    return LIKELY(rule_entry_read(&set->ways[0], key, rule)) ||
+           rule_entry_read(&set->ways[1], key, rule);
+}
+
+#endif

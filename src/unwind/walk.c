@@ -1,0 +1,183 @@
+/* Starts walks, and decides which frames they show. */
+#include "unwind/walk.h"
+
+#include "unwind/landmarks.h"
+#include "unwind/thread_stack.h"
+#include "unwind/walker.h"
+
+int walk_init(void)
+{
+    thread_stack_init();
+    landmarks_init();
+    return rule_cache_init();
+}
+
+static void note_stack_pointers(struct walker *walker, uint32_t added)
+{
+    struct walk *walk = walker->walk;
+    for (uint32_t i = 0; walk->stack_pointers && i < added; i++)
+        walk->stack_pointers[walk->count + i] = walker->registers.value[CPU_SP];
+    walk->count += added;
+}
+
+static bool show(struct walker *walker, frame_t frame)
+{
+    struct walk *walk = walker->walk;
+    if (walk->count == walk->capacity) {
+        walker->is_cut = true;
+        /* However little room there is, a mark further up must still be found. */
+        return walker->may_be_nested || (walker->from_hook && !walk->met_mark);
+    }
+    walk->frames[walk->count] = frame;
+    note_stack_pointers(walker, 1);
+    return true;
+}
+
+static bool pass_mark(struct walker *walker, uint8_t flags)
+{
+    struct walk *walk = walker->walk;
+    if (walker->from_hook && !walk->met_mark) {
+        walk->count = 0;
+        walker->is_cut = false;
+        walker->may_be_nested = true;
+    } else if (walker->may_be_nested && (flags & RULE_IN_ALLOCATION_HOOK)) {
+        walk->nested = true;
+    }
+    walk->met_mark = true;
+    return !(walk->nested && walk->stop_if_nested);
+}
+
+static bool visit(struct walker *walker, const struct rule *rule)
+{
+    if (rule->flags & RULE_MARKED)
+        return pass_mark(walker, rule->flags);
+    if (rule->flags & RULE_IN_AGENT)
+        return true;
+    if (rule->kind == RULE_URETPROBE) {
+        walker->walk->uretprobes++;
+        return show(walker, frame_make(MODULE_SYNTHETIC, SYNTHETIC_URETPROBE));
+    }
+    if (!(rule->flags & RULE_IN_ALLOCATOR) || rule->kind == RULE_SIGNAL)
+        walker->may_be_nested = false;
+    return rule->kind == RULE_SIGNAL || show(walker, rule->frame);
+}
+
+static uintptr_t register_or_zero(const struct registers *registers, unsigned number)
+{
+    return register_is_known(registers, number) ? registers->value[number] : 0;
+}
+
+static bool offer_to_runtime(struct walker *walker, const struct rule *rule)
+{
+    struct walk *walk = walker->walk;
+    struct registers *registers = &walker->registers;
+    uint32_t room = walk->capacity - walk->count;
+    struct generated_frame frame = {
+        .pc = registers->pc,
+        .sp = registers->value[CPU_SP],
+        .fp = register_or_zero(registers, CPU_FP),
+        .link = CPU_HAS_LINK_REGISTER ? register_or_zero(registers, CPU_RETURN) : 0,
+        .interrupted = registers->interrupted,
+        .frames = walk->frames + walk->count,
+        .capacity = room,
+    };
+    enum generated_step step = walk->step_generated(walk->stepper_context, &frame);
+    if (step == GENERATED_UNKNOWN)
+        return visit(walker, rule) && walker_advance(walker, rule);
+    walker->may_be_nested = false;
+    note_stack_pointers(walker, (uint32_t)min_u64(frame.count, room));
+    if (frame.count > room)
+        return walker_stop(walker, WALK_END_DEPTH_LIMIT);
+    if (step == GENERATED_NAMED)
+        return walker_advance(walker, rule);
+    if (frame.pc != 0 && frame.sp < registers->value[CPU_SP] + !registers->interrupted)
+        return walker_stop(walker, WALK_END_BAD_FRAME);
+    registers->pc = cpu_strip_return_address(frame.pc);
+    registers->interrupted = false;
+    registers->known = REGISTER_BIT(CPU_SP) | (frame.fp ? REGISTER_BIT(CPU_FP) : 0);
+    registers->value[CPU_SP] = frame.sp;
+    registers->value[CPU_FP] = frame.fp;
+    walker->anchor = *registers;
+    return true;
+}
+
+static bool walk_one_frame(struct walker *walker)
+{
+    const struct registers *registers = &walker->registers;
+    if (registers->pc == 0 && !registers->interrupted)
+        return false; /* how many fiber libraries end a stack */
+    struct rule rule;
+    walker_find_rule(walker, registers->pc, registers->interrupted, &rule);
+    if (rule.kind == RULE_NOT_CODE)
+        return walker_stop(walker, WALK_END_BAD_FRAME);
+    if (rule.kind == RULE_GENERATED && walker->walk->step_generated)
+        return offer_to_runtime(walker, &rule);
+    return visit(walker, &rule) && walker_advance(walker, &rule);
+}
+
+static struct walker *begin(struct walk *walk)
+{
+    struct walker *walker = (struct walker *)walk->scratch;
+    walk->count = 0;
+    walk->end = WALK_END_ROOT;
+    walk->met_mark = false;
+    walk->nested = false;
+    walk->uretprobes = 0;
+    walker->walk = walk;
+    walker->cache = rule_cache_view();
+    walker->from_hook = false;
+    walker->on_own_thread = true;
+    walker->may_be_nested = false;
+    walker->is_cut = false;
+    walker->stack_switches = 0;
+    memory_open(&walker->stack, (struct address_range){0, 0});
+    return walker;
+}
+
+/* Walks from `walker->anchor`. */
+static void run(struct walker *walker)
+{
+    walker->registers = walker->anchor;
+    do {
+        uintptr_t sp = walker->registers.value[CPU_SP];
+        if (walker->on_own_thread && !range_holds(walker->stack.trusted, sp, 1))
+            walker->stack.trusted = thread_stack_around(sp);
+        walker_run_warm(walker);
+    } while (walk_one_frame(walker));
+    if (walker->is_cut)
+        walker->walk->end = WALK_END_DEPTH_LIMIT;
+}
+
+NOINLINE void walk_from_hook(struct walk *walk)
+{
+    struct walker *walker = begin(walk);
+    walker->from_hook = true;
+    walker->anchor.pc = cpu_capture_registers(walker->anchor.value);
+    walker->anchor.known = CPU_CALLEE_SAVED | REGISTER_BIT(CPU_SP);
+    walker->anchor.interrupted = false;
+    run(walker);
+    __asm__ volatile(""); /* no tail call: the walk starts in this frame */
+}
+
+void walk_from_signal(struct walk *walk, const void *context)
+{
+    struct walker *walker = begin(walk);
+    uintptr_t saved = (uintptr_t)context;
+    for (unsigned number = 0; number < CPU_REGISTER_COUNT; number++)
+        walker->anchor.value[number] = load_trusted_word(saved + cpu_context_offset(number));
+    walker->anchor.pc = load_trusted_word(saved + CPU_CONTEXT_PC_OFFSET);
+    walker->anchor.known = ALL_REGISTERS;
+    walker->anchor.interrupted = true;
+    run(walker);
+}
+
+void walk_blocked_thread(struct walk *walk, uintptr_t pc, uintptr_t sp)
+{
+    struct walker *walker = begin(walk);
+    walker->on_own_thread = false;
+    walker->anchor.pc = pc;
+    walker->anchor.value[CPU_SP] = sp;
+    walker->anchor.known = REGISTER_BIT(CPU_SP);
+    walker->anchor.interrupted = true;
+    run(walker);
+}

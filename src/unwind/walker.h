@@ -1,0 +1,46 @@
+/* The state of one walk, shared by the files that carry it out. It lives in the caller's scratch
+ * memory. Safe in hooks and signal handlers. */
+#ifndef UNWIND_WALKER_H
+#define UNWIND_WALKER_H
+
+#include "unwind/derive.h"
+#include "unwind/rule_cache.h"
+#include "unwind/step.h"
+#include "unwind/walk.h"
+
+struct walker {
+    struct walk *walk;
+    struct rule_cache cache;
+    bool from_hook;
+    bool on_own_thread;
+    /* Since the first mark there have been only allocators' and the agent's frames. */
+    bool may_be_nested;
+    bool is_cut; /* a frame found no room */
+    uint32_t stack_switches;
+    struct registers registers; /* of the frame that is to be shown next */
+    /* The latest frame at which all callee-saved registers were followed. */
+    struct registers anchor;
+    struct registers caller; /* where a step is prepared */
+    struct memory stack;
+    struct deriver deriver;
+};
+
+_Static_assert(sizeof(struct walker) <= sizeof(struct walk_scratch), "it must fit");
+
+/* From the cache, or derived and then cached. */
+void walker_find_rule(struct walker *walker, uintptr_t pc, bool interrupted, struct rule *rule);
+
+/* Replaces `walker->registers` with the caller's. Otherwise sets `walk->end` and returns false. */
+bool walker_advance(struct walker *walker, const struct rule *rule);
+
+/* Walks on for as long as the rules are cached and ordinary and the frames are on the thread's
+ * own stack. */
+void walker_run_warm(struct walker *walker);
+
+static inline bool walker_stop(struct walker *walker, enum walk_end end)
+{
+    walker->walk->end = end;
+    return false;
+}
+
+#endif
