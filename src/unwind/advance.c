@@ -1,8 +1,5 @@
 /* One step of a walk, of any kind: chooses the way to the caller, and checks where it leads. */
-#include "unwind/walker.h"
-
-/* Makes an interrupted pc a different key from the same address as a return address. */
-#define INTERRUPTED_KEY (UINT64_C(1) << 63)
+#include "unwind/recover.h"
 
 enum { MOST_STACK_SWITCHES = 64, LEAST_STACK_DISTANCE = 4096 };
 
@@ -45,29 +42,47 @@ static bool replay_from_anchor(struct walker *walker)
     return true;
 }
 
-static enum step_result step_exactly(struct walker *walker, const struct rule *rule)
+static enum step_result step_by_whole_row(struct walker *walker)
 {
-    if (rule->kind != RULE_GENERAL) {
-        walker->caller = walker->registers;
-        return step_by_rule(&walker->caller, rule, &walker->stack);
-    }
     enum step_result result = step_by_table(walker, &walker->registers);
     if (result == STEP_NEEDS_REGISTER && replay_from_anchor(walker))
         result = step_by_table(walker, &walker->registers);
     return result;
 }
 
-static bool step_by_frame_record(struct walker *walker)
+static enum step_result step_by_cached_rule(struct walker *walker, const struct rule *rule)
 {
-    const struct registers *registers = &walker->registers;
-    uintptr_t fp = registers->value[CPU_FP];
-    walker->caller = *registers;
-    if (fp % sizeof fp != 0 || fp < registers->value[CPU_SP] ||
-        step_by_rule(&walker->caller, &FRAME_RECORD_RULE, &walker->stack) != STEP_DONE)
-        return false;
-    struct rule rule;
-    walker_find_rule(walker, walker->caller.pc, false, &rule);
-    return rule.kind != RULE_NOT_CODE;
+    walker->caller = walker->registers;
+    enum step_result result = step_by_rule(&walker->caller, rule, &walker->stack);
+    if (result != STEP_NEEDS_REGISTER)
+        return result;
+    bool recovered =
+        rule->kind == RULE_LINK ? recover_without_link(walker) : recover_without_fp(walker, rule);
+    return recovered ? STEP_DONE : result;
+}
+
+static bool step_by_inference(struct walker *walker, const struct rule *rule)
+{
+    /* Whoever asks for frame pointers vouches for their own code, but not for libc's. */
+    bool expects_record = walker->walk->method == WALK_FRAME_POINTER &&
+                          !walker->registers.interrupted && !(rule->flags & RULE_IN_LIBC);
+    if ((expects_record && recover_by_frame_record(walker)) ||
+        recover_by_inferred_rule(walker, rule))
+        return true;
+    if (rule->kind == RULE_FROM_FP && !register_is_known(&walker->registers, CPU_FP))
+        return recover_without_fp(walker, rule);
+    if (rule->kind == RULE_LINK && !register_is_known(&walker->registers, CPU_RETURN))
+        return recover_without_link(walker);
+    return recover_by_frame_record(walker);
+}
+
+static bool step_without_rule(struct walker *walker, const struct rule *rule)
+{
+    if (recover_by_frame_record(walker) ||
+        (rule->kind == RULE_GENERATED && recover_by_generated_code(walker)))
+        return true;
+    return !register_is_known(&walker->registers, CPU_FP) &&
+           recover_without_fp(walker, &FRAME_RECORD_RULE);
 }
 
 /* Callers lie higher up, so that every walk ends, unless they are on another stack. */
@@ -82,6 +97,16 @@ static bool makes_progress(struct walker *walker)
            walker->stack_switches++ < MOST_STACK_SWITCHES;
 }
 
+static bool stop_unless_done(struct walker *walker, enum step_result result)
+{
+    static const enum walk_end ends[] = {
+        [STEP_UNREADABLE] = WALK_END_UNREADABLE,
+        [STEP_NEEDS_REGISTER] = WALK_END_LOST_REGISTER,
+        [STEP_MALFORMED] = WALK_END_BAD_UNWIND_INFO,
+    };
+    return result == STEP_DONE || walker_stop(walker, ends[result]);
+}
+
 static bool find_caller(struct walker *walker, const struct rule *rule)
 {
     switch (rule->kind) {
@@ -90,23 +115,16 @@ static bool find_caller(struct walker *walker, const struct rule *rule)
     case RULE_MALFORMED:
         return walker_stop(walker, WALK_END_BAD_UNWIND_INFO);
     case RULE_URETPROBE:
-        return step_by_frame_record(walker) || walker_stop(walker, WALK_END_URETPROBE);
+        return recover_by_search(walker) || walker_stop(walker, WALK_END_URETPROBE);
     case RULE_UNDESCRIBED:
     case RULE_GENERATED:
-        return (!(rule->flags & RULE_IN_AGENT) && step_by_frame_record(walker)) ||
-               walker_stop(walker, WALK_END_NO_UNWIND_INFO);
+        return step_without_rule(walker, rule) || walker_stop(walker, WALK_END_NO_UNWIND_INFO);
+    case RULE_GENERAL:
+        return stop_unless_done(walker, step_by_whole_row(walker));
     default:
-        break;
-    }
-    switch (step_exactly(walker, rule)) {
-    case STEP_DONE:
-        return true;
-    case STEP_UNREADABLE:
-        return walker_stop(walker, WALK_END_UNREADABLE);
-    case STEP_NEEDS_REGISTER:
-        return walker_stop(walker, WALK_END_LOST_REGISTER);
-    default:
-        return walker_stop(walker, WALK_END_BAD_UNWIND_INFO);
+        if (rule->flags & RULE_INFERRED)
+            return step_by_inference(walker, rule) || walker_stop(walker, WALK_END_NO_UNWIND_INFO);
+        return stop_unless_done(walker, step_by_cached_rule(walker, rule));
     }
 }
 
@@ -117,7 +135,7 @@ bool walker_advance(struct walker *walker, const struct rule *rule)
     if (!makes_progress(walker))
         return walker_stop(walker, WALK_END_BAD_FRAME);
     walker->registers = walker->caller;
-    if (walker->caller.interrupted || rule->kind > RULE_GENERAL)
-        walker->anchor = walker->caller;
+    if (walker->caller.interrupted || rule->kind > RULE_GENERAL || (rule->flags & RULE_INFERRED))
+        walker->anchor = walker->caller; /* no table could replay this step */
     return true;
 }

@@ -45,8 +45,6 @@ static enum rule_kind reduce_offsets(const struct cfi_row *row, struct rule *rul
         return RULE_GENERAL;
     rule->return_offset = (int32_t)return_offset;
     rule->fp_distance = (int16_t)fp_distance;
-    if (!from_sp && return_offset == WORD && fp_distance == -WORD && row->cfa_offset == 2 * WORD)
-        rule->flags |= RULE_KEEPS_RECORD;
     return from_sp ? RULE_FROM_SP : RULE_FROM_FP;
 }
 
@@ -64,12 +62,27 @@ static enum rule_kind reduce_row(struct deriver *deriver, struct rule *rule)
     return reduce_offsets(row, rule);
 }
 
-static enum rule_kind classify_undescribed(struct deriver *deriver, uintptr_t pc, bool interrupted)
+static enum rule_kind classify_undescribed(struct deriver *deriver, uintptr_t pc, bool interrupted,
+                                           struct rule *rule)
 {
+    struct memory *code = &deriver->memory;
     if (landmark_is_process_entry(instruction_address(pc, interrupted)) ||
-        code_starts_thread(&deriver->memory, pc))
+        code_starts_thread(code, pc))
         return RULE_ROOT;
-    return RULE_UNDESCRIBED;
+    /* An agent that has lost its tables must say so, not get by on guesses. */
+    if (deriver->tables.module.is_agent && !deriver->tables.header.start)
+        return RULE_MALFORMED;
+    if (!infer_rule(&deriver->explorer, code, pc, interrupted, rule))
+        return RULE_UNDESCRIBED;
+    rule->flags |= RULE_INFERRED;
+    return rule->kind;
+}
+
+static void note_call(struct memory *code, uintptr_t pc, bool interrupted, struct rule *rule)
+{
+    uintptr_t target;
+    if (!interrupted && infer_call_before(code, pc, &target))
+        rule->flags |= RULE_FOLLOWS_CALL;
 }
 
 static enum rule_kind classify_in_module(struct deriver *deriver, uintptr_t pc, bool interrupted,
@@ -82,6 +95,8 @@ static enum rule_kind classify_in_module(struct deriver *deriver, uintptr_t pc, 
         rule->frame++; /* no call precedes this return address */
         return RULE_ROOT;
     }
+    memory_open(&deriver->memory, tables->trusted_code);
+    note_call(&deriver->memory, pc, interrupted, rule);
     enum cfi_status status = module_tables_row(
         tables, &deriver->memory, instruction_address(pc, interrupted), &deriver->table);
     if (status == CFI_OK && !deriver->table.entry.is_signal_frame)
@@ -92,7 +107,7 @@ static enum rule_kind classify_in_module(struct deriver *deriver, uintptr_t pc, 
     if (code_returns_from_signal(&deriver->memory, pc, interrupted))
         return RULE_SIGNAL;
     if (status == CFI_ABSENT)
-        return classify_undescribed(deriver, pc, interrupted);
+        return classify_undescribed(deriver, pc, interrupted, rule);
     return status == CFI_OK ? RULE_GENERAL : RULE_MALFORMED;
 }
 
@@ -100,7 +115,7 @@ static enum rule_kind classify_outside_modules(struct memory *memory, uintptr_t 
                                                bool interrupted)
 {
     memory_open(memory, (struct address_range){0, 0});
-    if (pc >> FRAME_ADDRESS_BITS)
+    if (pc < SMALLEST_PAGE || pc >> FRAME_ADDRESS_BITS)
         return RULE_NOT_CODE;
     /* The kernel's trampoline opens a page of its own, which only the processor may read. */
     uint8_t byte;
@@ -108,9 +123,9 @@ static enum rule_kind classify_outside_modules(struct memory *memory, uintptr_t 
     if (!interrupted && pc % SMALLEST_PAGE == 0 &&
         (readable ? code_is_uretprobe_trampoline(memory, pc) : page_is_mapped(pc)))
         return RULE_URETPROBE;
-    if (code_returns_from_signal(memory, pc, interrupted))
-        return RULE_SIGNAL;
-    return readable || page_is_readable(pc) ? RULE_GENERATED : RULE_NOT_CODE;
+    if (!readable)
+        return page_is_readable(pc) ? RULE_GENERATED : RULE_NOT_CODE; /* copies may be refused */
+    return code_returns_from_signal(memory, pc, interrupted) ? RULE_SIGNAL : RULE_GENERATED;
 }
 
 void derive_rule(struct deriver *deriver, uintptr_t pc, bool interrupted, struct rule *rule)
@@ -120,6 +135,8 @@ void derive_rule(struct deriver *deriver, uintptr_t pc, bool interrupted, struct
     *rule = (struct rule){.frame = frame_make(MODULE_NONE, address), .flags = mark_at(address)};
     if (!module_tables_open(&deriver->tables, &deriver->memory, address)) {
         rule->kind = (uint8_t)classify_outside_modules(&deriver->memory, pc, interrupted);
+        if (rule->kind == RULE_GENERATED)
+            note_call(&deriver->memory, pc, interrupted, rule);
         return;
     }
     if (module->id != MODULE_NONE)
@@ -128,6 +145,8 @@ void derive_rule(struct deriver *deriver, uintptr_t pc, bool interrupted, struct
         rule->flags |= RULE_IN_AGENT;
     if (module->is_allocator)
         rule->flags |= RULE_IN_ALLOCATOR;
+    if (landmark_is_libc(module))
+        rule->flags |= RULE_IN_LIBC;
     rule->kind = (uint8_t)classify_in_module(deriver, pc, interrupted, rule);
 }
 

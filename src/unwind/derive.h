@@ -3,6 +3,7 @@
 #ifndef UNWIND_DERIVE_H
 #define UNWIND_DERIVE_H
 
+#include "unwind/infer.h"
 #include "unwind/module_tables.h"
 #include "unwind/rule.h"
 
@@ -10,6 +11,7 @@
 struct deriver {
     struct module_tables tables;
     struct cfi_table table;
+    struct path_explorer explorer;
     struct memory memory;
 };
 

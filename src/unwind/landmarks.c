@@ -8,6 +8,7 @@
 static uintptr_t fiber_start;
 static uintptr_t program_entry;
 static uintptr_t loader_entry;
+static uintptr_t inside_libc;
 
 #ifdef __GLIBC__
 static uintptr_t find_fiber_start(void)
@@ -32,6 +33,7 @@ void landmarks_init(void)
     loader_entry = loader ? loader + ((const Elf64_Ehdr *)loader)->e_entry : 0;
     program_entry = getauxval(AT_ENTRY);
     fiber_start = find_fiber_start();
+    inside_libc = (uintptr_t)getauxval;
 }
 
 bool landmark_is_fiber_start(uintptr_t pc)
@@ -43,4 +45,9 @@ bool landmark_is_process_entry(uintptr_t address)
 {
     return address - program_entry < CPU_PROGRAM_ENTRY_SIZE ||
            address - loader_entry < CPU_LOADER_ENTRY_SIZE;
+}
+
+bool landmark_is_libc(const struct code_module *module)
+{
+    return inside_libc >= module->start && inside_libc < module->end;
 }

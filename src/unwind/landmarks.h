@@ -3,7 +3,7 @@
 #ifndef UNWIND_LANDMARKS_H
 #define UNWIND_LANDMARKS_H
 
-#include "base/compiler.h"
+#include "unwind/code_map.h"
 
 void landmarks_init(void);
 
@@ -12,5 +12,7 @@ bool landmark_is_fiber_start(uintptr_t pc);
 
 /* Whether `address`, in code without tables, is in the program's or the loader's entry point. */
 bool landmark_is_process_entry(uintptr_t address);
+
+bool landmark_is_libc(const struct code_module *module);
 
 #endif

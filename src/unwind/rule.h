@@ -26,9 +26,9 @@ enum rule_flag {
     RULE_IN_ALLOCATION_HOOK = 1 << 1,
     RULE_IN_CALL_HOOK = 1 << 2,
     RULE_IN_ALLOCATOR = 1 << 3,
-    RULE_INFERRED = 1 << 4, /* from machine code, so what it yields must be checked */
-    RULE_KEEPS_RECORD =
-        1 << 5, /* the frame pointer points to the saved one and the return address */
+    RULE_INFERRED = 1 << 4,     /* from machine code, so what it yields must be checked */
+    RULE_FOLLOWS_CALL = 1 << 5, /* as every return address does that a compiler made */
+    RULE_IN_LIBC = 1 << 6,
     RULE_MARKED = RULE_IN_ALLOCATION_HOOK | RULE_IN_CALL_HOOK,
     RULE_HIDDEN = RULE_IN_AGENT | RULE_MARKED,
 };

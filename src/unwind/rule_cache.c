@@ -30,14 +30,13 @@ static void write_entry(struct rule_entry *entry, uint64_t key, const struct rul
     uint32_t sequence = atomic_fetch_or(&entry->sequence, 1);
     if (sequence % 2 != 0)
         return;
-    atomic_thread_fence(memory_order_release);
-    atomic_store_explicit(&entry->key, key, memory_order_relaxed);
-    atomic_store_explicit(&entry->frame, rule->frame, memory_order_relaxed);
-    atomic_store_explicit(&entry->cfa_offset, rule->cfa_offset, memory_order_relaxed);
-    atomic_store_explicit(&entry->return_offset, rule->return_offset, memory_order_relaxed);
-    atomic_store_explicit(&entry->fp_distance, rule->fp_distance, memory_order_relaxed);
-    atomic_store_explicit(&entry->kind, rule->kind, memory_order_relaxed);
-    atomic_store_explicit(&entry->flags, rule->flags, memory_order_relaxed);
+    atomic_store_explicit(&entry->key, key, memory_order_release);
+    atomic_store_explicit(&entry->frame, rule->frame, memory_order_release);
+    atomic_store_explicit(&entry->cfa_offset, rule->cfa_offset, memory_order_release);
+    atomic_store_explicit(&entry->return_offset, rule->return_offset, memory_order_release);
+    atomic_store_explicit(&entry->fp_distance, rule->fp_distance, memory_order_release);
+    atomic_store_explicit(&entry->kind, rule->kind, memory_order_release);
+    atomic_store_explicit(&entry->flags, rule->flags, memory_order_release);
     atomic_store_explicit(&entry->sequence, sequence + 2, memory_order_release);
 }
 

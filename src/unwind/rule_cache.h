@@ -14,6 +14,9 @@
 /* One cache line a set, 1 MB in all. */
 enum { RULE_CACHE_SETS = 1 << 14, RULE_CACHE_WAYS = 2 };
 
+/* Makes an interrupted pc a different key from the same address as a return address. */
+#define INTERRUPTED_KEY (UINT64_C(1) << 63)
+
 struct rule_entry {
     _Atomic uint64_t key;
     _Atomic frame_t frame;
@@ -50,8 +53,7 @@ static inline struct rule_cache rule_cache_view(void)
                                atomic_load_explicit(&rule_cache_salt, memory_order_acquire)};
 }
 
-/* No hashing: this lies on the walk's chain of dependent loads, and the low bits of return
- * addresses are spread well enough. */
+/* The low bits of return addresses are spread well enough without hashing. */
 ALWAYS_INLINE struct rule_set *rule_cache_set(struct rule_cache cache, uintptr_t pc)
 {
     return &cache.sets[pc % RULE_CACHE_SETS];
@@ -60,16 +62,15 @@ ALWAYS_INLINE struct rule_set *rule_cache_set(struct rule_cache cache, uintptr_t
 ALWAYS_INLINE bool rule_entry_read(struct rule_entry *entry, uint64_t key, struct rule *rule)
 {
     uint32_t sequence = atomic_load_explicit(&entry->sequence, memory_order_acquire);
-    if (UNLIKELY(atomic_load_explicit(&entry->key, memory_order_relaxed) != key))
+    if (UNLIKELY(atomic_load_explicit(&entry->key, memory_order_acquire) != key))
         return false;
-    rule->return_offset = atomic_load_explicit(&entry->return_offset, memory_order_relaxed);
-    rule->cfa_offset = atomic_load_explicit(&entry->cfa_offset, memory_order_relaxed);
-    rule->fp_distance = atomic_load_explicit(&entry->fp_distance, memory_order_relaxed);
-    rule->kind = atomic_load_explicit(&entry->kind, memory_order_relaxed);
-    rule->flags = atomic_load_explicit(&entry->flags, memory_order_relaxed);
-    rule->frame = atomic_load_explicit(&entry->frame, memory_order_relaxed);
-    atomic_thread_fence(memory_order_acquire);
-    return LIKELY(atomic_load_explicit(&entry->sequence, memory_order_relaxed) == (sequence & ~1U));
+    rule->return_offset = atomic_load_explicit(&entry->return_offset, memory_order_acquire);
+    rule->cfa_offset = atomic_load_explicit(&entry->cfa_offset, memory_order_acquire);
+    rule->fp_distance = atomic_load_explicit(&entry->fp_distance, memory_order_acquire);
+    rule->kind = atomic_load_explicit(&entry->kind, memory_order_acquire);
+    rule->flags = atomic_load_explicit(&entry->flags, memory_order_acquire);
+    rule->frame = atomic_load_explicit(&entry->frame, memory_order_acquire);
+    return LIKELY(atomic_load_explicit(&entry->sequence, memory_order_acquire) == (sequence & ~1U));
 }
 
 ALWAYS_INLINE bool rule_cache_find(struct rule_cache cache, uintptr_t pc, struct rule *rule)

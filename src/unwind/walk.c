@@ -49,6 +49,7 @@ static bool pass_mark(struct walker *walker, uint8_t flags)
 
 static bool visit(struct walker *walker, const struct rule *rule)
 {
+    walker->walk->crossed_signal_frame |= rule->kind == RULE_SIGNAL;
     if (rule->flags & RULE_MARKED)
         return pass_mark(walker, rule->flags);
     if (rule->flags & RULE_IN_AGENT)
@@ -115,13 +116,14 @@ static bool walk_one_frame(struct walker *walker)
     return visit(walker, &rule) && walker_advance(walker, &rule);
 }
 
-static struct walker *begin(struct walk *walk)
+ALWAYS_INLINE struct walker *begin(struct walk *walk)
 {
     struct walker *walker = (struct walker *)walk->scratch;
     walk->count = 0;
     walk->end = WALK_END_ROOT;
     walk->met_mark = false;
     walk->nested = false;
+    walk->crossed_signal_frame = false;
     walk->uretprobes = 0;
     walker->walk = walk;
     walker->cache = rule_cache_view();
@@ -134,16 +136,21 @@ static struct walker *begin(struct walk *walk)
     return walker;
 }
 
-/* Walks from `walker->anchor`. */
-static void run(struct walker *walker)
+ALWAYS_INLINE void trust_own_stack(struct walker *walker)
 {
-    walker->registers = walker->anchor;
-    do {
-        uintptr_t sp = walker->registers.value[CPU_SP];
-        if (walker->on_own_thread && !range_holds(walker->stack.trusted, sp, 1))
-            walker->stack.trusted = thread_stack_around(sp);
-        walker_run_warm(walker);
-    } while (walk_one_frame(walker));
+    uintptr_t sp = walker->registers.value[CPU_SP];
+    if (walker->on_own_thread && !range_holds(walker->stack.trusted, sp, 1))
+        walker->stack.trusted = thread_stack_around(sp);
+}
+
+static NOINLINE void walk_to_end(struct walker *walker)
+{
+    trust_own_stack(walker);
+    while (walk_one_frame(walker)) {
+        trust_own_stack(walker);
+        if (warm_walk(walker))
+            break;
+    }
     if (walker->is_cut)
         walker->walk->end = WALK_END_DEPTH_LIMIT;
 }
@@ -151,11 +158,18 @@ static void run(struct walker *walker)
 NOINLINE void walk_from_hook(struct walk *walk)
 {
     struct walker *walker = begin(walk);
+    struct registers *anchor = &walker->anchor;
+    struct registers *registers = &walker->registers;
     walker->from_hook = true;
-    walker->anchor.pc = cpu_capture_registers(walker->anchor.value);
-    walker->anchor.known = CPU_CALLEE_SAVED | REGISTER_BIT(CPU_SP);
-    walker->anchor.interrupted = false;
-    run(walker);
+    registers->pc = anchor->pc = cpu_capture_registers(anchor->value);
+    registers->interrupted = anchor->interrupted = false;
+    anchor->known = CPU_CALLEE_SAVED | REGISTER_BIT(CPU_SP);
+    registers->known = REGISTER_BIT(CPU_SP) | REGISTER_BIT(CPU_FP);
+    registers->value[CPU_SP] = anchor->value[CPU_SP];
+    registers->value[CPU_FP] = anchor->value[CPU_FP];
+    trust_own_stack(walker);
+    if (!warm_walk(walker))
+        walk_to_end(walker);
     __asm__ volatile(""); /* no tail call: the walk starts in this frame */
 }
 
@@ -168,7 +182,8 @@ void walk_from_signal(struct walk *walk, const void *context)
     walker->anchor.pc = load_trusted_word(saved + CPU_CONTEXT_PC_OFFSET);
     walker->anchor.known = ALL_REGISTERS;
     walker->anchor.interrupted = true;
-    run(walker);
+    walker->registers = walker->anchor;
+    walk_to_end(walker);
 }
 
 void walk_blocked_thread(struct walk *walk, uintptr_t pc, uintptr_t sp)
@@ -179,5 +194,6 @@ void walk_blocked_thread(struct walk *walk, uintptr_t pc, uintptr_t sp)
     walker->anchor.value[CPU_SP] = sp;
     walker->anchor.known = REGISTER_BIT(CPU_SP);
     walker->anchor.interrupted = true;
-    run(walker);
+    walker->registers = walker->anchor;
+    walk_to_end(walker);
 }

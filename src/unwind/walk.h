@@ -18,9 +18,10 @@ enum walk_end {
     WALK_END_COUNT,
 };
 
-/* Zeroed before its first use, and used by one walk at a time. */
+/* Zeroed before its first use, and used by one walk at a time. It remembers earlier walks, so
+ * a thread is walked fastest with the one that it used last. */
 struct walk_scratch {
-    _Alignas(CACHE_LINE) uint8_t opaque[16384];
+    _Alignas(CACHE_LINE) uint8_t opaque[28672];
 };
 
 /* A frame whose pc lies in no module, as offered to a language runtime. */
@@ -69,6 +70,7 @@ struct walk {
     /* Above the first mark came only allocators' and the agent's frames, and no signal frame, up
      * to a second MARKED_ALLOCATION frame. The rest of the result is then meaningless. */
     bool nested;
+    bool crossed_signal_frame;
     uint32_t uretprobes; /* return addresses that the kernel had replaced */
 };
 

@@ -7,8 +7,11 @@
 #include "unwind/rule_cache.h"
 #include "unwind/step.h"
 #include "unwind/walk.h"
+#include "unwind/warm.h"
 
 struct walker {
+    struct trail_step trail[TRAIL_STEPS];
+    struct trail_step trail_head; /* only its link is used */
     struct walk *walk;
     struct rule_cache cache;
     bool from_hook;
@@ -21,6 +24,7 @@ struct walker {
     /* The latest frame at which all callee-saved registers were followed. */
     struct registers anchor;
     struct registers caller; /* where a step is prepared */
+    struct registers trial;  /* where a doubtful caller is followed further */
     struct memory stack;
     struct deriver deriver;
 };
@@ -32,10 +36,6 @@ void walker_find_rule(struct walker *walker, uintptr_t pc, bool interrupted, str
 
 /* Replaces `walker->registers` with the caller's. Otherwise sets `walk->end` and returns false. */
 bool walker_advance(struct walker *walker, const struct rule *rule);
-
-/* Walks on for as long as the rules are cached and ordinary and the frames are on the thread's
- * own stack. */
-void walker_run_warm(struct walker *walker);
 
 static inline bool walker_stop(struct walker *walker, enum walk_end end)
 {

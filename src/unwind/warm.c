@@ -1,39 +1,150 @@
-/* The loop in which nearly all frames are walked. Anything unusual is left to walk.c. */
 #include "unwind/walker.h"
 
-void walker_run_warm(struct walker *walker)
+enum { STACK_GRAIN = 16 }; /* the stack pointer's alignment at a call */
+
+static struct trail_step *step_at(struct walker *walker, size_t offset)
+{
+    return (struct trail_step *)((uint8_t *)walker->trail + offset);
+}
+
+/* Returns the step for `pc`, and links `previous` to it. NULL if the cache has no simple rule. */
+ALWAYS_INLINE struct trail_step *mend_trail(struct walker *walker, struct trail_step *previous,
+                                            uintptr_t pc, uintptr_t sp)
+{
+    size_t offset = sp / STACK_GRAIN % TRAIL_STEPS * sizeof(struct trail_step);
+    struct trail_step *step = step_at(walker, offset);
+    uint64_t key = pc + walker->cache.salt;
+    previous->next = (uint16_t)offset;
+    if (step->key == key)
+        return step;
+    struct rule rule;
+    if ((pc & INTERRUPTED_KEY) || !rule_cache_find(walker->cache, pc, &rule) ||
+        (rule.kind > RULE_FROM_FP && rule.kind != RULE_ROOT) || (rule.flags & RULE_INFERRED))
+        return NULL;
+    step->key = key;
+    step->frame = rule.frame;
+    step->cfa_offset = rule.cfa_offset;
+    step->return_offset = rule.return_offset;
+    step->fp_distance = rule.fp_distance;
+    step->kind = rule.kind;
+    step->flags = rule.flags;
+    step->is_unusual = rule.kind != RULE_FROM_SP || (rule.flags & RULE_HIDDEN);
+    /* A right guess at once saves a mispredicted branch on each new frame. */
+    step->next = (uint16_t)((sp + (uintptr_t)rule.cfa_offset) / STACK_GRAIN % TRAIL_STEPS *
+                            sizeof(struct trail_step));
+    return step;
+}
+
+/* The part of a walk that the loop keeps in registers. */
+struct position {
+    uintptr_t pc;
+    uintptr_t sp;
+    uintptr_t fp;
+    frame_t *out;
+    uint8_t common_flags; /* of the frames shown since the first mark */
+};
+
+ALWAYS_INLINE void show(const struct walk *walk, struct position *at, const struct trail_step *step,
+                        bool notes_stack_pointers)
+{
+    if (notes_stack_pointers)
+        walk->stack_pointers[at->out - walk->frames] = at->sp;
+    *at->out++ = step->frame;
+    at->common_flags &= step->flags;
+}
+
+ALWAYS_INLINE void leave_frame(struct position *at, const struct trail_step *step, uintptr_t base)
+{
+    uintptr_t slot = base + (uintptr_t)step->return_offset;
+    uintptr_t saved_fp = load_trusted_word(slot + (uintptr_t)step->fp_distance);
+    at->pc = cpu_strip_return_address(load_trusted_word(slot));
+    at->fp = step->fp_distance ? saved_fp : at->fp;
+    at->sp = base + (uintptr_t)step->cfa_offset;
+}
+
+/* False for a mark that is not the hook's own, which is left to walk.c. */
+ALWAYS_INLINE bool pass_own_mark(struct walker *walker, struct position *at)
+{
+    struct walk *walk = walker->walk;
+    if (!walker->from_hook || walk->met_mark || walker->is_cut)
+        return false;
+    walk->met_mark = true;
+    walker->may_be_nested = true;
+    at->out = walk->frames;
+    at->common_flags = RULE_IN_ALLOCATOR;
+    return true;
+}
+
+/* A rule's slots lie between its base and its CFA, so checking those two makes the loads safe. */
+ALWAYS_INLINE bool follow_trail(struct walker *walker, struct position *at,
+                                bool notes_stack_pointers)
+{
+    const struct walk *walk = walker->walk;
+    const frame_t *full = walk->frames + walk->capacity;
+    const uintptr_t top = walker->stack.trusted.end;
+    const uint64_t salt = walker->cache.salt;
+    for (struct trail_step *step = &walker->trail_head; at->out != full;) {
+        struct trail_step *guess = step_at(walker, step->next);
+        if (LIKELY(guess->key == at->pc + salt))
+            step = guess;
+        else if (!(step = mend_trail(walker, step, at->pc, at->sp)))
+            break;
+        if (LIKELY(!step->is_unusual)) {
+            if (UNLIKELY(at->sp + (uintptr_t)step->cfa_offset > top))
+                break;
+            show(walk, at, step, notes_stack_pointers);
+            leave_frame(at, step, at->sp);
+            continue;
+        }
+        uintptr_t base = step->kind == RULE_FROM_FP ? at->fp : at->sp;
+        if (UNLIKELY(base < at->sp || base > top || base + (uintptr_t)step->cfa_offset > top))
+            break;
+        if (!(step->flags & RULE_HIDDEN))
+            show(walk, at, step, notes_stack_pointers);
+        else if ((step->flags & RULE_MARKED) && !pass_own_mark(walker, at))
+            break;
+        if (step->kind == RULE_ROOT)
+            return true;
+        leave_frame(at, step, base);
+    }
+    return false;
+}
+
+ALWAYS_INLINE bool walk_from_registers(struct walker *walker, bool notes_stack_pointers)
 {
     struct walk *walk = walker->walk;
     struct registers *registers = &walker->registers;
-    const struct rule_cache cache = walker->cache;
-    const uintptr_t top = walker->stack.trusted.end;
-    uintptr_t pc = registers->pc;
-    uintptr_t sp = registers->value[CPU_SP];
-    uintptr_t fp = registers->value[CPU_FP];
-    uint32_t count = walk->count;
-    struct rule rule;
-    if (registers->interrupted || !register_is_known(registers, CPU_FP) ||
-        !range_holds(walker->stack.trusted, sp, 1) || walk->stack_pointers)
-        return;
-    while (count < walk->capacity && rule_cache_find(cache, pc, &rule) &&
-           rule.kind <= RULE_FROM_FP && !(rule.flags & (RULE_MARKED | RULE_INFERRED))) {
-        uintptr_t base = rule.kind == RULE_FROM_FP ? fp : sp;
-        uintptr_t cfa = base + (uintptr_t)rule.cfa_offset;
-        if (base < sp || base > top || cfa > top)
-            break;
-        if (!(rule.flags & RULE_IN_AGENT)) {
-            walk->frames[count++] = rule.frame;
-            walker->may_be_nested &= (rule.flags & RULE_IN_ALLOCATOR) != 0;
-        }
-        uintptr_t slot = base + (uintptr_t)rule.return_offset;
-        pc = cpu_strip_return_address(load_trusted_word(slot));
-        if (rule.fp_distance)
-            fp = load_trusted_word(slot + (uintptr_t)rule.fp_distance);
-        sp = cfa;
+    struct position at = {
+        .pc = registers->pc,
+        .sp = registers->value[CPU_SP],
+        .fp = registers->value[CPU_FP],
+        .out = walk->frames + walk->count,
+        .common_flags = RULE_IN_ALLOCATOR,
+    };
+    bool ended = follow_trail(walker, &at, notes_stack_pointers);
+    walk->count = (uint32_t)(at.out - walk->frames);
+    if (ended)
+        return true;
+    walker->may_be_nested &= at.common_flags != 0;
+    if (at.sp != registers->value[CPU_SP])
         registers->known = REGISTER_BIT(CPU_SP) | REGISTER_BIT(CPU_FP);
-    }
-    registers->pc = pc;
-    registers->value[CPU_SP] = sp;
-    registers->value[CPU_FP] = fp;
-    walk->count = count;
+    registers->pc = at.pc;
+    registers->value[CPU_SP] = at.sp;
+    registers->value[CPU_FP] = at.fp;
+    return false;
+}
+
+static NOINLINE bool walk_noting_stack_pointers(struct walker *walker)
+{
+    return walk_from_registers(walker, true);
+}
+
+bool warm_walk(struct walker *walker)
+{
+    const struct registers *registers = &walker->registers;
+    if (registers->interrupted || !register_is_known(registers, CPU_FP) ||
+        !range_holds(walker->stack.trusted, registers->value[CPU_SP], 1))
+        return false;
+    return walker->walk->stack_pointers ? walk_noting_stack_pointers(walker)
+                                        : walk_from_registers(walker, false);
 }

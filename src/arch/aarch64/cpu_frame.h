@@ -17,6 +17,9 @@ enum {
     CPU_VECTOR_GRANULES = 46,
 
     CPU_HAS_LINK_REGISTER = true,
+    CPU_RECORD_ENDS_FRAME = false, /* gcc puts a frame record below the locals */
+    CPU_INSTRUCTION_ALIGNMENT = 4,
+    CPU_LONGEST_FLOW_INSTRUCTION = 4,
     /* From the stack pointer in the signal trampoline to the ucontext_t. */
     CPU_SIGNAL_CONTEXT_OFFSET = sizeof(siginfo_t),
     CPU_CONTEXT_PC_OFFSET = offsetof(ucontext_t, uc_mcontext.pc),
@@ -25,6 +28,7 @@ enum {
     CPU_LOADER_ENTRY_SIZE = 80,
 };
 
+#define CPU_CALL_SIZES 4
 #define CPU_CALLEE_SAVED UINT64_C(0x3ff80000) /* x19 to x29 */
 
 /* Where a ucontext_t keeps a register. The stack pointer follows x30. */

@@ -16,6 +16,9 @@ enum {
     CPU_REGISTER_COUNT = 17,
 
     CPU_HAS_LINK_REGISTER = false,
+    CPU_RECORD_ENDS_FRAME = true, /* the caller's stack pointer is just above a frame record */
+    CPU_INSTRUCTION_ALIGNMENT = 1,
+    CPU_LONGEST_FLOW_INSTRUCTION = 11, /* of jumps, calls and padding */
     /* From the stack pointer in the signal trampoline to the ucontext_t. */
     CPU_SIGNAL_CONTEXT_OFFSET = 0,
     CPU_CONTEXT_PC_OFFSET = offsetof(ucontext_t, uc_mcontext.gregs[REG_RIP]),
@@ -24,6 +27,8 @@ enum {
     CPU_LOADER_ENTRY_SIZE = 80,
 };
 
+/* Commonest first, prefixes aside. */
+#define CPU_CALL_SIZES 5, 2, 3, 6, 4, 7
 #define CPU_CALLEE_SAVED UINT64_C(0xf048) /* rbx, rbp, r12 to r15 */
 
 /* Where a ucontext_t keeps a register. */
