@@ -10,8 +10,10 @@ static const struct value unknown = {.origin = VALUE_UNKNOWN};
 
 struct code_path code_path_at(uintptr_t pc)
 {
-    return (struct code_path){
-        .pc = pc, .sp = {.origin = VALUE_FIRST_SP}, .fp = first_fp, .link = first_link};
+    return (struct code_path){.pc = pc,
+                              .sp = {.origin = VALUE_FIRST_SP},
+                              .fp.content = first_fp,
+                              .link.content = first_link};
 }
 
 static struct value displace(struct value value, int32_t distance)
@@ -23,19 +25,25 @@ static struct value displace(struct value value, int32_t distance)
 }
 
 static void apply_access(struct value sp, struct stack_access access, struct value first,
-                         struct value *content, struct value *home)
+                         struct tracked_register *tracked)
 {
     if (access.kind == ACCESS_NONE)
         return;
     struct value slot = displace(sp, access.offset);
     if (access.kind == ACCESS_STORE) {
-        if (home->origin == VALUE_UNKNOWN && value_is(*content, first.origin, 0))
-            *home = slot;
-    } else if (slot.origin != VALUE_UNKNOWN && value_is(*home, slot.origin, slot.offset)) {
-        *content = first;
+        if (tracked->home.origin == VALUE_UNKNOWN && value_is(tracked->content, first.origin, 0))
+            tracked->home = slot;
+        tracked->last_slot = slot;
+        tracked->last_stored = tracked->content;
+    } else if (slot.origin == VALUE_UNKNOWN) {
+        tracked->content = unknown;
+    } else if (value_is(tracked->last_slot, slot.origin, slot.offset)) {
+        tracked->content = tracked->last_stored;
+    } else if (value_is(tracked->home, slot.origin, slot.offset)) {
+        tracked->content = first;
     } else {
-        *content = slot;
-        content->is_loaded = slot.origin != VALUE_UNKNOWN;
+        tracked->content = slot;
+        tracked->content.is_loaded = true;
     }
 }
 
@@ -44,16 +52,16 @@ static void apply_access(struct value sp, struct stack_access access, struct val
 void code_path_apply(struct code_path *path, const struct instruction *instruction)
 {
     if (instruction->move == MOVE_FP_TO_SP)
-        path->sp = displace(path->fp, instruction->move_offset);
+        path->sp = displace(path->fp.content, instruction->move_offset);
     else if (instruction->move == MOVE_SP_TO_FP)
-        path->fp = displace(path->sp, instruction->move_offset);
+        path->fp.content = displace(path->sp, instruction->move_offset);
     else if (instruction->move == MOVE_UNKNOWN_TO_SP)
         path->sp = unknown;
-    apply_access(path->sp, instruction->fp, first_fp, &path->fp, &path->fp_home);
-    apply_access(path->sp, instruction->link, first_link, &path->link, &path->link_home);
+    apply_access(path->sp, instruction->fp, first_fp, &path->fp);
+    apply_access(path->sp, instruction->link, first_link, &path->link);
     path->sp = displace(path->sp, instruction->sp_change);
     if (instruction->flow == FLOW_CALL) {
-        path->link = unknown;
+        path->link.content = unknown;
         if (path->call_sp.origin == VALUE_UNKNOWN ||
             (path->call_sp.origin == path->sp.origin && path->call_sp.offset < path->sp.offset))
             path->call_sp = path->sp;

@@ -20,17 +20,23 @@ struct value {
     bool is_loaded; /* not that address, but what the stack held there at first */
 };
 
+/* The frame pointer or the link register. */
+struct tracked_register {
+    struct value content;
+    struct value home; /* where the path has saved its first content */
+    struct value last_slot;
+    struct value last_stored;
+};
+
 struct code_path {
     uintptr_t pc;
     struct value sp;
-    struct value fp;
-    struct value link;
-    struct value fp_home; /* where the path has saved the first frame pointer */
-    struct value link_home;
     struct value call_sp; /* the highest stack pointer at which the path has made a call */
+    struct tracked_register fp;
+    struct tracked_register link;
 };
 
-enum { PATHS_PENDING = 64, PATH_VISITED_BITS = 1 << 13 };
+enum { PATHS_PENDING = 48, PATH_VISITED_BITS = 1 << 13 };
 
 struct path_explorer {
     struct memory *code;

@@ -8,7 +8,8 @@ enum {
     STACK_ALIGNMENT = 16,
     /* Together they keep a search that finds nothing to a few milliseconds. */
     FARTHEST_FUNCTION_START = 4096,
-    MOST_SEARCH_STEPS = 1 << 15,
+    MOST_SEARCH_STEPS = 1 << 14,
+    SECOND_THOUGHTS = 256,
 };
 
 /* Where a frame's parts are, all counted from the register that `base` names. */
@@ -40,24 +41,24 @@ static bool make_rule(const struct layout *layout, struct rule *rule)
 
 static bool rule_from_return(const struct code_path *path, struct rule *rule)
 {
-    struct value link = path->link;
+    struct value link = path->link.content;
     if (!CPU_HAS_LINK_REGISTER)
         link = (struct value){path->sp.offset, path->sp.origin, .is_loaded = true};
     struct layout layout = {
         .base = path->sp.origin,
         .cfa = (int64_t)path->sp.offset + PUSHED_BY_CALL,
         .return_slot = link.offset,
-        .fp_slot = path->fp.offset,
+        .fp_slot = path->fp.content.offset,
         .saves_return = link.is_loaded,
-        .saves_fp = path->fp.is_loaded,
+        .saves_fp = path->fp.content.is_loaded,
     };
     /* With no frame at one of its calls, the path has run past a call that never returns. */
     bool left_function =
         path->call_sp.origin == layout.base && path->call_sp.offset + PUSHED_BY_CALL >= layout.cfa;
     return value_is_address(path->sp) && !left_function &&
            link.origin == (link.is_loaded ? layout.base : VALUE_FIRST_LINK) &&
-           (layout.saves_fp ? path->fp.origin == layout.base
-                            : value_is(path->fp, VALUE_FIRST_FP, 0)) &&
+           (layout.saves_fp ? path->fp.content.origin == layout.base
+                            : value_is(path->fp.content, VALUE_FIRST_FP, 0)) &&
            make_rule(&layout, rule);
 }
 
@@ -91,22 +92,22 @@ bool infer_from_epilogue(struct path_explorer *explorer, struct memory *code, ui
 /* `path` began at the function's first instruction. */
 static bool rule_from_entry(const struct code_path *path, struct rule *rule)
 {
-    bool fp_is_base = path->fp_home.origin == VALUE_FIRST_SP &&
-                      value_is(path->fp, VALUE_FIRST_SP, path->fp_home.offset) &&
+    bool fp_is_base = path->fp.home.origin == VALUE_FIRST_SP &&
+                      value_is(path->fp.content, VALUE_FIRST_SP, path->fp.home.offset) &&
                       (!CPU_HAS_LINK_REGISTER || path->sp.origin != VALUE_FIRST_SP);
-    struct value base = fp_is_base ? path->fp : path->sp;
+    struct value base = fp_is_base ? path->fp.content : path->sp;
     /* A slot below the base has been popped again. */
     struct layout layout = {
         .base = fp_is_base ? VALUE_FIRST_FP : VALUE_FIRST_SP,
         .cfa = PUSHED_BY_CALL - (int64_t)base.offset,
-        .return_slot = (int64_t)path->link_home.offset - base.offset,
-        .fp_slot = (int64_t)path->fp_home.offset - base.offset,
-        .saves_return = !CPU_HAS_LINK_REGISTER || (path->link_home.origin == VALUE_FIRST_SP &&
-                                                   path->link_home.offset >= base.offset),
-        .saves_fp = path->fp_home.origin == VALUE_FIRST_SP && path->fp_home.offset >= base.offset,
+        .return_slot = (int64_t)path->link.home.offset - base.offset,
+        .fp_slot = (int64_t)path->fp.home.offset - base.offset,
+        .saves_return = !CPU_HAS_LINK_REGISTER || (path->link.home.origin == VALUE_FIRST_SP &&
+                                                   path->link.home.offset >= base.offset),
+        .saves_fp = path->fp.home.origin == VALUE_FIRST_SP && path->fp.home.offset >= base.offset,
     };
     return base.origin == VALUE_FIRST_SP &&
-           (layout.saves_return || path->link.origin == VALUE_FIRST_LINK) &&
+           (layout.saves_return || path->link.content.origin == VALUE_FIRST_LINK) &&
            make_rule(&layout, rule);
 }
 
@@ -114,9 +115,9 @@ static bool rule_from_entry(const struct code_path *path, struct rule *rule)
 static bool is_ready_to_call(const struct code_path *path)
 {
     if (CPU_HAS_LINK_REGISTER)
-        return path->link_home.origin == VALUE_FIRST_SP;
+        return path->link.home.origin == VALUE_FIRST_SP;
     if (path->sp.origin != VALUE_FIRST_SP)
-        return path->fp_home.origin == VALUE_FIRST_SP;
+        return path->fp.home.origin == VALUE_FIRST_SP;
     return (path->sp.offset - PUSHED_BY_CALL) % STACK_ALIGNMENT == 0;
 }
 
@@ -149,40 +150,50 @@ static bool frame_is_whole(struct path_explorer *explorer, struct code_path path
         if (explorer->instruction.flow == FLOW_RETURN)
             return value_is(explorer->path.sp, VALUE_FIRST_SP, 0);
     }
-    return true;
+    return is_ready_to_call(&path);
 }
 
-static bool follows_end_of_flow(struct memory *code, uintptr_t address)
+/* Where a function could start that follows the instruction at `address`, or 0. */
+static uintptr_t start_after(struct memory *code, uintptr_t address)
 {
-    for (size_t size = CPU_INSTRUCTION_ALIGNMENT; size <= CPU_LONGEST_FLOW_INSTRUCTION;
-         size += CPU_INSTRUCTION_ALIGNMENT) {
-        struct instruction before;
-        if (instruction_decode(code, address - size, &before) && before.size == size &&
-            before.flow != FLOW_NEXT && before.flow != FLOW_BRANCH)
-            return true;
-    }
-    return false;
+    struct instruction before;
+    struct instruction first;
+    if (!instruction_decode(code, address, &before) || before.flow == FLOW_NEXT ||
+        before.flow == FLOW_BRANCH || !instruction_decode(code, address + before.size, &first) ||
+        first.flow == FLOW_PADDING)
+        return 0;
+    return address + before.size;
 }
 
+static bool infer_from_start(struct path_explorer *explorer, bool interrupted, struct rule *rule)
+{
+    struct code_path path = explorer->path;
+    bool has_frame = !value_is(path.sp, VALUE_FIRST_SP, 0);
+    return (interrupted ? frame_is_whole(explorer, path) : has_frame && is_ready_to_call(&path)) &&
+           rule_from_entry(&path, rule);
+}
+
+/* Bytes inside a prologue can look like the start of a shorter one, so the search goes on a
+ * little after each find. */
 static bool infer_from_prologue(struct path_explorer *explorer, struct memory *code, uintptr_t pc,
                                 bool interrupted, struct rule *rule)
 {
-    int64_t steps_left = MOST_SEARCH_STEPS;
-    for (uintptr_t start = interrupted ? pc : pc - CPU_INSTRUCTION_ALIGNMENT;
-         pc - start < FARTHEST_FUNCTION_START && steps_left > 0;
-         start -= CPU_INSTRUCTION_ALIGNMENT) {
-        if (!follows_end_of_flow(code, start))
+    bool found = false;
+    uint64_t steps = 0;
+    uintptr_t reach = FARTHEST_FUNCTION_START;
+    for (uintptr_t back = CPU_INSTRUCTION_ALIGNMENT; back < reach && steps < MOST_SEARCH_STEPS;
+         back += CPU_INSTRUCTION_ALIGNMENT) {
+        uintptr_t start = start_after(code, pc - back);
+        if (start == 0 || start > pc)
             continue;
         bool arrived = follow_to(explorer, code, start, pc);
-        steps_left -= explorer->steps;
-        struct code_path path = explorer->path;
-        bool has_frame = !value_is(path.sp, VALUE_FIRST_SP, 0);
-        if (arrived &&
-            (interrupted ? frame_is_whole(explorer, path) : has_frame && is_ready_to_call(&path)) &&
-            rule_from_entry(&path, rule))
-            return true;
+        steps += explorer->steps;
+        if (arrived && infer_from_start(explorer, interrupted, rule)) {
+            found = true;
+            reach = min_u64(back + SECOND_THOUGHTS, FARTHEST_FUNCTION_START);
+        }
     }
-    return false;
+    return found;
 }
 
 bool infer_rule(struct path_explorer *explorer, struct memory *code, uintptr_t pc, bool interrupted,
@@ -198,9 +209,9 @@ bool infer_fp_height(struct path_explorer *explorer, struct memory *code, uintpt
     const struct code_path *path = &explorer->path;
     if (!follow_to(explorer, code, start, pc))
         return false;
-    *height = (uintptr_t)((int64_t)path->fp.offset - path->sp.offset);
-    return path->sp.origin == VALUE_FIRST_SP && path->fp.origin == VALUE_FIRST_SP &&
-           !path->fp.is_loaded && path->fp.offset >= path->sp.offset;
+    *height = (uintptr_t)((int64_t)path->fp.content.offset - path->sp.offset);
+    return path->sp.origin == VALUE_FIRST_SP && path->fp.content.origin == VALUE_FIRST_SP &&
+           !path->fp.content.is_loaded && path->fp.content.offset >= path->sp.offset;
 }
 
 bool infer_call_before(struct memory *code, uintptr_t return_address, uintptr_t *target)

@@ -28,7 +28,7 @@ bool mark_resolves(const void *hook)
 {
     uintptr_t address = (uintptr_t)hook;
     struct module_tables tables;
-    struct memory memory;
+    struct memory memory = {0};
     struct cfi_table table;
     return mark_at(address) && module_tables_open(&tables, &memory, address) &&
            module_tables_row(&tables, &memory, address, &table) == CFI_OK;

@@ -1,12 +1,16 @@
 #include "unwind/memory.h"
 
+#include "base/sys.h"
 #include "unwind/safe_read.h"
 
 static bool move_window(struct memory *memory, uintptr_t start)
 {
     if (start != 0 && start == memory->window_start)
         return true;
-    bool readable = safe_read(memory->window, start, MEMORY_WINDOW);
+    bool readable = memory->foreign_file
+                        ? SYS_CALL(SYS_pread64, memory->foreign_file, memory->window, MEMORY_WINDOW,
+                                   start) == MEMORY_WINDOW
+                        : safe_read(memory->window, start, MEMORY_WINDOW);
     memory->window_start = readable ? start : 0;
     return readable;
 }

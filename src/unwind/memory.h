@@ -17,6 +17,7 @@ struct address_range {
 struct memory {
     struct address_range trusted;
     uintptr_t window_start; /* 0 while the window is empty */
+    int foreign_file;       /* another process's /proc/PID/mem to read instead, or 0 */
     uint8_t window[MEMORY_WINDOW];
 };
 

@@ -19,7 +19,6 @@ enum {
     CPU_HAS_LINK_REGISTER = true,
     CPU_RECORD_ENDS_FRAME = false, /* gcc puts a frame record below the locals */
     CPU_INSTRUCTION_ALIGNMENT = 4,
-    CPU_LONGEST_FLOW_INSTRUCTION = 4,
     /* From the stack pointer in the signal trampoline to the ucontext_t. */
     CPU_SIGNAL_CONTEXT_OFFSET = sizeof(siginfo_t),
     CPU_CONTEXT_PC_OFFSET = offsetof(ucontext_t, uc_mcontext.pc),

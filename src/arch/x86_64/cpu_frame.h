@@ -18,7 +18,6 @@ enum {
     CPU_HAS_LINK_REGISTER = false,
     CPU_RECORD_ENDS_FRAME = true, /* the caller's stack pointer is just above a frame record */
     CPU_INSTRUCTION_ALIGNMENT = 1,
-    CPU_LONGEST_FLOW_INSTRUCTION = 11, /* of jumps, calls and padding */
     /* From the stack pointer in the signal trampoline to the ucontext_t. */
     CPU_SIGNAL_CONTEXT_OFFSET = 0,
     CPU_CONTEXT_PC_OFFSET = offsetof(ucontext_t, uc_mcontext.gregs[REG_RIP]),
