@@ -29,7 +29,7 @@ struct inject_target {
 struct inject_outcome {
     int recording_fd;  /* after a successful inject_start, the caller's to close; otherwise -1 */
     bool loaded_agent; /* the process had no agent before this call */
-    uint64_t held_ns;  /* how long the borrowed thread was kept from its own work */
+    uint64_t held_ns;  /* the longest that a thread was kept from its own work */
 };
 
 /* Both return 0 or a negative errno, with a sentence in `error` that says what to do:

@@ -1,0 +1,161 @@
+/* The registers of a borrowed x86_64 thread; see cli/inject/cpu.h. */
+#include <elf.h>
+#include <errno.h>
+
+#include "base/sys.h"
+#include "cli/inject/cpu.h"
+#include "cli/inject/tracee.h"
+
+enum {
+    SYSCALL_LENGTH = 2,
+    CODE_SEGMENT_64 = 0x33,
+    DEFAULT_MXCSR = 0x1f80,
+    /* Trap, direction, nested task and alignment check: ordinary code expects them clear. */
+    UNUSUAL_FLAGS = 0x100 | 0x400 | 0x4000 | 0x40000,
+    LARGEST_VECTOR_STATE = 32768,
+};
+
+/* What the stub pops, what iretq takes, and then the vector state at a multiple of 64. */
+struct saved_registers {
+    uint64_t general[15]; /* the first of user_regs_struct */
+    uint64_t rip, cs, flags, rsp, ss;
+    uint32_t default_mxcsr;
+    uint32_t has_xsave;
+    uint64_t padding[3];
+};
+_Static_assert(sizeof(struct saved_registers) == 192, "the stub knows this layout");
+
+const uint16_t cpu_elf_machine = EM_X86_64;
+const uint64_t cpu_red_zone = 128;
+
+static int read_registers(pid_t tid, struct user_regs_struct *registers)
+{
+    ssize_t size = tracee_read_registers(tid, NT_PRSTATUS, registers, sizeof *registers);
+    if (size < 0)
+        return (int)size;
+    return size == sizeof *registers && registers->cs == CODE_SEGMENT_64 ? 0 : -ENOTSUP;
+}
+
+static int write_registers(pid_t tid, const struct user_regs_struct *registers)
+{
+    return tracee_write_registers(tid, NT_PRSTATUS, registers, sizeof *registers);
+}
+
+int cpu_capture(pid_t tid, bool was_asleep, struct cpu_context *context)
+{
+    (void)was_asleep;
+    struct user_regs_struct now;
+    int result = read_registers(tid, &now);
+    if (result < 0)
+        return result;
+    *context = (struct cpu_context){
+        .registers = now,
+        .call = {.number = (long)now.orig_rax < 0 ? NO_SYSTEM_CALL : (long)now.orig_rax,
+                 .arguments = {now.rdi, now.rsi, now.rdx, now.r10, now.r8, now.r9},
+                 .result = (int64_t)now.rax},
+        .pc = now.rip,
+        .sp = now.rsp,
+        .frame_pointer = now.rbp,
+        .thread_pointer = now.fs_base,
+    };
+    return 0;
+}
+
+static struct user_regs_struct own_registers(const struct cpu_context *context)
+{
+    struct user_regs_struct registers = context->registers;
+    registers.rax = (uint64_t)context->call.result;
+    registers.r10 = context->call.arguments[3];
+    return registers;
+}
+
+int cpu_rewind_call(pid_t tid, const struct cpu_context *context)
+{
+    struct user_regs_struct registers = own_registers(context);
+    return write_registers(tid, &registers);
+}
+
+int cpu_return_to_call(pid_t tid, const struct cpu_context *context, struct bytes ticket)
+{
+    (void)ticket; /* the stub has reloaded the vectors already */
+    return cpu_rewind_call(tid, context);
+}
+
+/* Does what the kernel does to an interrupted call when no signal handler runs. */
+static void restart_call(const struct system_call *call, struct user_regs_struct *registers)
+{
+    if (call->number == NO_SYSTEM_CALL)
+        return;
+    if (call->result == RESTART_FOR_TIME_LEFT)
+        registers->rax = SYS_restart_syscall;
+    else if (call->result >= RESTART_UNLESS_HANDLED && call->result <= RESTART_IF_HANDLER_ASKS)
+        registers->rax = (uint64_t)call->number;
+    else
+        return;
+    registers->rip -= SYSCALL_LENGTH;
+}
+
+int cpu_save_registers(pid_t tid, const struct cpu_context *context, struct buffer *ticket,
+                       uint64_t signal_mask)
+{
+    (void)signal_mask; /* the stub takes it from the ticket */
+    uint8_t *vectors = ARENA_NEW(ticket->arena, uint8_t, LARGEST_VECTOR_STATE);
+    ssize_t size = tracee_read_registers(tid, NT_X86_XSTATE, vectors, LARGEST_VECTOR_STATE);
+    bool has_xsave = size != -ENODEV;
+    if (!has_xsave)
+        size = tracee_read_registers(tid, NT_PRFPREG, vectors, sizeof(struct user_fpregs_struct));
+    if (size < 0 || size == LARGEST_VECTOR_STATE)
+        return size < 0 ? (int)size : -ENOTSUP;
+
+    struct user_regs_struct own = own_registers(context);
+    restart_call(&context->call, &own);
+    struct saved_registers saved = {.rip = own.rip,
+                                    .cs = own.cs,
+                                    .flags = own.eflags,
+                                    .rsp = own.rsp,
+                                    .ss = own.ss,
+                                    .default_mxcsr = DEFAULT_MXCSR,
+                                    .has_xsave = has_xsave};
+    memcpy(saved.general, &own, sizeof saved.general);
+    buffer_append(ticket, &saved, sizeof saved);
+    buffer_append(ticket, vectors, (size_t)size);
+    return 0;
+}
+
+int cpu_enter_stub(pid_t tid, const struct cpu_context *context, const struct stub_entry *entry)
+{
+    struct user_regs_struct registers = context->registers;
+    registers.orig_rax = (uint64_t)NO_SYSTEM_CALL;
+    registers.eflags &= ~(uint64_t)UNUSUAL_FLAGS;
+    registers.rip = entry->pc;
+    registers.rsp = entry->sp;
+    registers.rbp = 0;
+    registers.rbx = entry->ticket;
+    registers.r12 = entry->result_address;
+    registers.rax = entry->callee;
+    registers.rdi = entry->arguments[0];
+    registers.rsi = entry->arguments[1];
+    registers.rdx = entry->arguments[2];
+    registers.rcx = registers.r10 = entry->arguments[3];
+    registers.r8 = entry->arguments[4];
+    registers.r9 = entry->arguments[5];
+    return write_registers(tid, &registers);
+}
+
+int cpu_read_progress(pid_t tid, uint64_t *pc, int64_t *result)
+{
+    struct user_regs_struct now = {0};
+    int status = read_registers(tid, &now);
+    *pc = now.rip;
+    *result = (int64_t)now.rax;
+    return status;
+}
+
+long cpu_old_call_number(enum old_call call)
+{
+    static const long numbers[] = {[OLD_POLL] = SYS_poll,
+                                   [OLD_SELECT] = SYS_select,
+                                   [OLD_PAUSE] = SYS_pause,
+                                   [OLD_EPOLL_WAIT] = SYS_epoll_wait};
+    return numbers[call];
+}

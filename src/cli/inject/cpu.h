@@ -1,0 +1,105 @@
+/* What borrowing a thread needs from each CPU; src/arch/CPU/remote_*.c implement it.
+ *
+ * A borrowed thread runs nothing but the stub, a few instructions that make one call and then,
+ * unless the tracer steps in, undo everything and put the thread back from its ticket. So the
+ * thread's registers are at every moment either its own or on a path that ends in its own.
+ * For the command only. Functions that take a tid need the thread in a ptrace stop. */
+#ifndef CLI_INJECT_CPU_H
+#define CLI_INJECT_CPU_H
+
+#include <sys/types.h>
+#include <sys/user.h>
+
+#include "base/buffer.h"
+
+/* The results by which the kernel marks a system call that it will run again. Programs never see
+ * them: a signal handler turns them into EINTR, or not, as each says. */
+enum restart {
+    RESTART_IF_HANDLER_ASKS = -512,
+    RESTART_ALWAYS = -513,
+    RESTART_UNLESS_HANDLED = -514,
+    RESTART_FOR_TIME_LEFT = -516, /* unless handled; through restart_syscall */
+};
+
+enum { NO_SYSTEM_CALL = -1, CALL_ARGUMENTS = 6 };
+
+struct system_call {
+    long number;
+    uint64_t arguments[CALL_ARGUMENTS];
+    int64_t result;
+};
+
+/* A stopped thread. If it is on its way out of a system call, `pc` is past the instruction. */
+struct cpu_context {
+    struct user_regs_struct registers;
+    struct system_call call; /* overrides `registers` when they are written back */
+    uint64_t pc;
+    uint64_t sp;
+    uint64_t frame_pointer;
+    uint64_t link; /* the link register, or 0 */
+    uint64_t thread_pointer;
+};
+
+/* What the stub must undo. It lies on the thread's own stack, with the registers after it. */
+struct ticket {
+    uint64_t result;  /* of the last call */
+    uint64_t bell[3]; /* the arguments of the tgkill that follows each function call */
+    int64_t fds[2];   /* to close, unless negative */
+    int64_t stack;    /* to unmap, unless negative */
+    uint64_t stack_size;
+    uint64_t errno_address; /* the two addresses start out pointing at `result` */
+    uint64_t errno_value;
+    uint64_t dlerror_address;
+    uint64_t dlerror_value;
+    uint64_t signal_mask;
+    uint64_t padding[3];
+};
+
+/* The same layout, for the assembler. */
+#define TICKET_OFFSETS                                                                  \
+    ".set RESULT, 0; .set BELL, 8; .set FDS, 32; .set STACK, 48; .set STACK_SIZE, 56\n" \
+    ".set ERRNO, 64; .set DLERROR, 80; .set SIGNAL_MASK, 96; .set REGISTERS, 128\n"
+_Static_assert(offsetof(struct ticket, signal_mask) == 96 && sizeof(struct ticket) == 128,
+               "TICKET_OFFSETS is out of step");
+enum { TICKET_ALIGNMENT = 64 };
+
+/* The stub's code and, within it, where it is entered and where the tracer catches it. */
+extern const uint8_t stub_start[], stub_end[];
+extern const uint8_t stub_function_call[], stub_after_bell[];
+extern const uint8_t stub_system_call[], stub_after_system_call[];
+/* Just past a system call at whose exit all is undone but the registers and the signal mask. */
+extern const uint8_t stub_after_undoing[];
+
+struct stub_entry {
+    uint64_t pc;
+    uint64_t sp;
+    uint64_t ticket;
+    uint64_t callee;         /* a function's address or a system call's number */
+    uint64_t result_address; /* where a system call's result is stored */
+    uint64_t arguments[CALL_ARGUMENTS];
+};
+
+extern const uint16_t cpu_elf_machine;
+/* How much below the stack pointer belongs to the running function. */
+extern const uint64_t cpu_red_zone;
+
+/* These return 0 or a negative errno. */
+
+/* At the stop that follows PTRACE_INTERRUPT. `was_asleep`: the interrupt woke the thread. */
+int cpu_capture(pid_t tid, bool was_asleep, struct cpu_context *context);
+/* At that same stop: has a call that failed with EINTR run again, as `context` now describes it. */
+int cpu_rewind_call(pid_t tid, const struct cpu_context *context);
+/* Appends all registers to `ticket` as the stub reloads them. -ENOTSUP if it could not. */
+int cpu_save_registers(pid_t tid, const struct cpu_context *context, struct buffer *ticket,
+                       uint64_t signal_mask);
+int cpu_enter_stub(pid_t tid, const struct cpu_context *context, const struct stub_entry *entry);
+/* Where the thread is, and the result of the system call that it has just made. */
+int cpu_read_progress(pid_t tid, uint64_t *pc, int64_t *result);
+/* At stub_after_undoing: leaves the thread as if its call had only now been interrupted. */
+int cpu_return_to_call(pid_t tid, const struct cpu_context *context, struct bytes ticket);
+
+/* The number of an old system call that only some CPUs have, or NO_SYSTEM_CALL. */
+enum old_call { OLD_POLL, OLD_SELECT, OLD_PAUSE, OLD_EPOLL_WAIT };
+long cpu_old_call_number(enum old_call call);
+
+#endif

@@ -1,0 +1,22 @@
+/* What a thread is doing, as far as that shows without stopping it. For the command only. */
+#ifndef CLI_INJECT_SIGHTING_H
+#define CLI_INJECT_SIGHTING_H
+
+#include "cli/inject/cpu.h"
+#include "cli/inject/process.h"
+
+struct sighting {
+    pid_t tid;
+    struct thread_status status;
+    bool is_asleep; /* in a system call; only then is `context` set: its call, pc and sp */
+    struct cpu_context context;
+};
+
+/* False if the thread has ended. */
+bool sighting_take(pid_t tid, struct sighting *sighting);
+
+/* When a sleeping thread last ran, on the monotonic clock. Never too early, and the present if
+ * the kernel does not say. Moves the calling thread to another CPU for a moment. */
+uint64_t sighting_fell_asleep_ns(pid_t tid);
+
+#endif

@@ -1,0 +1,32 @@
+/* The blocking system calls: which a thread may be woken from, and how each is taken up again.
+ * For the command only. */
+#ifndef CLI_INJECT_WAITS_H
+#define CLI_INJECT_WAITS_H
+
+#include "cli/inject/cpu.h"
+
+/* From the best to borrow a thread from to the worst. */
+enum wait_kind {
+    WAIT_FOR_EVENTS, /* sockets, children, signals: no allocator or loader waits for these */
+    WAIT_TO_READ,
+    WAIT_FOR_TIME,   /* or for another thread, on a condition or semaphore */
+    WAIT_FORGETFUL,  /* has a timeout that starts afresh when the call is run again */
+    WAIT_UNSUITABLE, /* a lock, a call that may be half done, or one that is not known here */
+};
+
+enum wait_kind wait_kind_of(const struct system_call *call, bool is_musl);
+
+bool wait_is_interrupted(const struct system_call *call);
+
+/* Some calls fail with EINTR after any stop, even with no signal handler. If `call` is one and has
+ * done so, marks it to be run again and returns true. */
+bool wait_undo_failure(struct system_call *call);
+
+/* Whether the call's timeout is a plain argument, of which the kernel keeps no account. */
+bool wait_has_plain_timeout(const struct system_call *call);
+void wait_shorten_timeout(struct system_call *call, uint64_t elapsed_ns);
+
+/* What the kernel's verdict on an interrupted call was, for a CPU that does not show it. */
+enum restart wait_usual_restart(const struct system_call *call);
+
+#endif
