@@ -1,6 +1,10 @@
 #include "symbol/demangle.h"
 
+#include "base/hash.h"
 #include "symbol/cxx_name.h"
+#include "symbol/rust_name.h"
+
+enum { LONGEST_NAME = 16 << 10 };
 
 bool is_mangled(const char *symbol)
 {
@@ -45,13 +49,39 @@ static bool demangle_cxx(struct buffer *output, struct cxx_runtime *runtime, con
     return true;
 }
 
-const char *demangle(struct arena *arena, struct cxx_runtime *runtime, const char *symbol)
+static const char *readable_name(struct demangler *demangler, const char *symbol)
 {
     size_t length = strlen(symbol);
     for (size_t suffix; (suffix = clone_suffix_length(symbol, length)) > 0;)
         length -= suffix;
-    const char *plain = arena_copy(arena, symbol, length);
-    struct buffer output = {.arena = arena};
-    bool demangled = is_mangled(plain) && plain[1] == 'Z' && demangle_cxx(&output, runtime, plain);
-    return demangled && output.size > 0 ? output.data : plain;
+    const char *plain = arena_copy(demangler->arena, symbol, length);
+    if (!is_mangled(plain))
+        return plain;
+
+    struct buffer *output = &demangler->scratch;
+    output->arena = demangler->arena;
+    output->size = 0;
+    bool understood =
+        plain[1] == 'R' ? rust_v0_append(output, plain) : rust_legacy_append(output, plain);
+    if (!understood && plain[1] == 'Z') {
+        output->size = 0;
+        understood = demangle_cxx(output, demangler->runtime, plain);
+    }
+    if (!understood || output->size == 0)
+        return plain;
+    if (output->size > LONGEST_NAME)
+        return arena_printf(demangler->arena, "%.*s...", LONGEST_NAME, output->data);
+    return arena_copy(demangler->arena, output->data, output->size);
+}
+
+const char *demangle(struct demangler *demangler, const char *symbol)
+{
+    uint32_t new_index = (uint32_t)demangler->names.count;
+    uint32_t index = index_map_intern(demangler->arena, &demangler->by_symbol,
+                                      hash_string(0, symbol), new_index);
+    if (index == new_index) {
+        const char *name = readable_name(demangler, symbol);
+        *VECTOR_PUSH(demangler->arena, &demangler->names) = name;
+    }
+    return demangler->names.items[index];
 }

@@ -11,7 +11,7 @@ struct elf_symbol {
     uint64_t start;
     uint64_t size;
     uint32_t demerit; /* among aliases, the name with the least is shown */
-    bool is_stub;     /* a PLT entry that leads to `name` */
+    bool is_stub;     /* in the PLT; `name` is where it leads */
 };
 
 /* Returns a symbol for each query. Either file may be empty. */

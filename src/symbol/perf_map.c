@@ -94,8 +94,7 @@ enum symbol_outcome symbolize_perf_map(struct arena *arena, const char *path,
     /* Maps of long-lived processes reach gigabytes, so go backwards a window at a time. */
     enum { WINDOW = 1 << 20 };
     struct stat status = {0};
-    for (size_t i = 0; i < count; i++)
-        queries[i] = (struct symbol_query){.address = queries[i].address};
+    queries_forget_answers((struct queries){queries, count});
     if (SYS_CALL(SYS_newfstatat, AT_FDCWD, path, &status, 0) != 0 || !S_ISREG(status.st_mode))
         return SYMBOLS_FILE_MISSING;
 

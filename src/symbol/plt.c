@@ -9,25 +9,58 @@ struct slots {
     VECTOR(const char *) targets;
 };
 
-static void name_slots_from(const struct elf_file *module, Elf64_Shdr section, struct slots *slots)
+struct dynamic_symbols {
+    struct bytes table;
+    struct bytes names;
+    struct index_map by_resolver; /* the indexes of IFUNC symbols */
+};
+
+static Elf64_Sym symbol_at(const struct dynamic_symbols *symbols, size_t index)
 {
-    struct bytes relocations = elf_contents(module, section);
-    Elf64_Shdr table = elf_section_at(module, section.sh_link);
-    struct bytes symbols = elf_contents(module, table);
-    struct bytes names = elf_strings(module, table.sh_link);
+    Elf64_Sym symbol = {0};
+    if (index < symbols->table.size / sizeof symbol)
+        memcpy(&symbol, symbols->table.data + index * sizeof symbol, sizeof symbol);
+    return symbol;
+}
+
+/* A library calls its own IFUNCs, as libc does strlen, by the address of their resolvers. */
+static void index_resolvers(struct arena *arena, struct dynamic_symbols *symbols)
+{
+    /* Public names come first, so that they win over aliases with underscores. */
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < symbols->table.size / sizeof(Elf64_Sym); i++) {
+            Elf64_Sym symbol = symbol_at(symbols, i);
+            if (ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC &&
+                (pass == 1 || *elf_string(symbols->names, symbol.st_name) != '_'))
+                index_map_intern(arena, &symbols->by_resolver, symbol.st_value, (uint32_t)i);
+        }
+    }
+}
+
+static void name_slots_from(struct bytes relocations, const struct dynamic_symbols *symbols,
+                            struct slots *slots)
+{
     for (size_t i = 0; i < relocations.size / sizeof(Elf64_Rela); i++) {
         Elf64_Rela relocation;
         memcpy(&relocation, relocations.data + i * sizeof relocation, sizeof relocation);
-        size_t index = ELF64_R_SYM(relocation.r_info);
-        if (index == 0 || index >= symbols.size / sizeof(Elf64_Sym))
-            continue;
         uint32_t slot = index_map_find(&slots->by_address, relocation.r_offset);
         if (slot >= slots->targets.count)
             continue;
-        Elf64_Sym symbol;
-        memcpy(&symbol, symbols.data + index * sizeof symbol, sizeof symbol);
-        slots->targets.items[slot] = elf_string(names, symbol.st_name);
+        size_t index = ELF64_R_SYM(relocation.r_info);
+        if (index == 0)
+            index = index_map_find(&symbols->by_resolver, (uint64_t)relocation.r_addend);
+        slots->targets.items[slot] = elf_string(symbols->names, symbol_at(symbols, index).st_name);
     }
+}
+
+static void name_slots(struct arena *arena, const struct elf_file *module, struct slots *slots)
+{
+    Elf64_Shdr table = elf_section_of_type(module, SHT_DYNSYM);
+    struct dynamic_symbols symbols = {.table = elf_contents(module, table),
+                                      .names = elf_strings(module, table.sh_link)};
+    index_resolvers(arena, &symbols);
+    name_slots_from(elf_contents_named(module, ".rela.plt"), &symbols, slots);
+    name_slots_from(elf_contents_named(module, ".rela.dyn"), &symbols, slots);
 }
 
 static void name_section(struct arena *arena, const struct elf_file *module, Elf64_Shdr section,
@@ -47,12 +80,10 @@ static void name_section(struct arena *arena, const struct elf_file *module, Elf
         if (slot_of[i - span.first] == new_slot)
             *VECTOR_PUSH(arena, &slots.targets) = "";
     }
-    name_slots_from(module, elf_section_named(module, ".rela.plt"), &slots);
-    name_slots_from(module, elf_section_named(module, ".rela.dyn"), &slots);
+    name_slots(arena, module, &slots);
     for (size_t i = span.first; i < span.end; i++) {
         const char *target = slots.targets.items[slot_of[i - span.first]];
-        if (*target)
-            symbols[i] = (struct elf_symbol){.name = target, .is_stub = true};
+        symbols[i] = (struct elf_symbol){.name = *target ? target : NULL, .is_stub = true};
     }
 }
 

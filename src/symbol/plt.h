@@ -5,7 +5,7 @@
 
 #include "symbol/elf_symbols.h"
 
-/* Overwrites the symbol of each query that lies in a stub with a named target. */
+/* Overwrites the symbol of each query that lies in a stub. */
 void plt_name_stubs(struct arena *arena, const struct elf_file *module, struct queries queries,
                     struct elf_symbol *symbols);
 

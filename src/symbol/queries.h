@@ -17,6 +17,12 @@ struct query_span {
     size_t end;
 };
 
+static inline void queries_forget_answers(struct queries queries)
+{
+    for (size_t i = 0; i < queries.count; i++)
+        queries.items[i] = (struct symbol_query){.address = queries.items[i].address};
+}
+
 /* The index of the first query at or above `address`, or their count. */
 static inline size_t queries_from(struct queries queries, uint64_t address)
 {

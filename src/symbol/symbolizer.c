@@ -2,41 +2,50 @@
 
 #include <errno.h>
 
-#include "symbol/demangle.h"
-#include "symbol/elf_symbols.h"
+#include "symbol/dwarf/dwarf.h"
 #include "symbol/locate.h"
+#include "symbol/module.h"
 
 struct job {
     struct arena *answers;
     const struct symbol_source *source;
     struct queries queries;
+    bool lines;
     struct cxx_runtime runtime;
     enum symbol_outcome outcome;
 };
 
+static struct module_files find_files(struct arena *scratch, struct job *job)
+{
+    struct located_file own = {0};
+    struct located_file debug = {0};
+    job->outcome = locate_module(scratch, job->source, &own);
+    bool has_symbols = elf_section_of_type(&own.elf, SHT_SYMTAB).sh_size > 0;
+    if (!has_symbols || (job->lines && !dwarf_is_present(&own.elf)))
+        debug = locate_debug_file(scratch, job->source, &own.elf);
+    if (debug.path)
+        job->outcome = SYMBOLS_READ;
+
+    struct module_files files = {.own = own.elf, .debug = debug.elf};
+    const struct located_file *dwarf = dwarf_is_present(&own.elf) ? &own : &debug;
+    if (job->lines && dwarf_is_present(&dwarf->elf)) {
+        files.dwarf = dwarf->elf;
+        files.shared_dwarf = locate_shared_debug_file(scratch, job->source, dwarf).elf;
+    }
+    return files;
+}
+
+/* Files and tables are held in an arena of their own, so that one module's are gone before the
+ * next one's are read. */
 static int symbolize(struct arena *scratch, void *context, struct error *error)
 {
     (void)error;
     struct job *job = context;
+    /* Leaving for the caller's arena_run would leak the scratch arena and the C++ runtime. */
     job->answers->on_exhaustion = scratch->on_exhaustion;
-    struct located_file module = {0};
-    job->outcome = locate_module(scratch, job->source, &module);
-    struct located_file debug = locate_debug_file(scratch, job->source, &module.elf);
-    if (debug.path)
-        job->outcome = SYMBOLS_READ;
-    struct elf_symbol *symbols = elf_symbols_find(scratch, &module.elf, &debug.elf, job->queries);
-    for (size_t i = 0; i < job->queries.count; i++) {
-        if (!symbols[i].name)
-            continue;
-        struct source_frame *frame = ARENA_NEW(job->answers, struct source_frame, 1);
-        frame->system_name =
-            arena_copy(job->answers, symbols[i].name, strcspn(symbols[i].name, "@"));
-        frame->name =
-            arena_printf(job->answers, "%s%s", demangle(scratch, &job->runtime, frame->system_name),
-                         symbols[i].is_stub ? "@plt" : "");
-        job->queries.items[i].frames = frame;
-        job->queries.items[i].frame_count = 1;
-    }
+    struct module_files files = find_files(scratch, job);
+    struct demangler demangler = {.arena = scratch, .runtime = &job->runtime};
+    module_answer(job->answers, &demangler, &files, job->queries);
     return 0;
 }
 
@@ -49,14 +58,18 @@ enum symbol_outcome symbolize_module(struct arena *arena, const struct symbol_so
     struct job job = {.answers = arena,
                       .source = source,
                       .queries = {queries, count},
-                      .runtime = {.may_load = options->may_load_demangler},
-                      .outcome = SYMBOLS_FILE_MISSING};
+                      .lines = options->lines,
+                      .runtime = {.may_load = options->may_load_demangler}};
+    queries_forget_answers(job.queries);
     struct error error;
-    for (size_t i = 0; i < count; i++)
-        queries[i] = (struct symbol_query){.address = queries[i].address};
-    arena_run(symbolize, &job, &error);
+    int result = arena_run(symbolize, &job, &error);
+    /* Names take far less memory than lines do. */
+    if (result == -ENOMEM && job.lines) {
+        job.lines = false;
+        result = arena_run(symbolize, &job, &error);
+    }
     arena->on_exhaustion = on_exhaustion;
     cxx_runtime_release(&job.runtime);
     errno = saved_errno;
-    return job.outcome;
+    return result == 0 ? job.outcome : SYMBOLS_FILE_MISSING;
 }

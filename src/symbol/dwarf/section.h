@@ -1,0 +1,34 @@
+/* A DWARF section, decompressed only as far as it is read. Not for hooks or signal handlers. */
+#ifndef SYMBOL_DWARF_SECTION_H
+#define SYMBOL_DWARF_SECTION_H
+
+#include "symbol/elf_file.h"
+#include "symbol/inflate.h"
+
+/* All zeros is an empty section. */
+struct dwarf_section {
+    struct bytes ready;
+    size_t size;
+    struct inflater *inflater; /* NULL if it is stored plain */
+};
+
+/* `name` is the part after ".debug_". Empty if it is absent, or compressed other than by zlib. */
+struct dwarf_section dwarf_section_open(struct arena *arena, const struct elf_file *file,
+                                        const char *name);
+
+/* The `size` bytes at `offset`, or fewer where the section ends. */
+struct cursor dwarf_section_at(struct dwarf_section *section, uint64_t offset, uint64_t size);
+
+/* A unit, a line table or a set of address ranges: all start with their length. */
+struct dwarf_record {
+    struct cursor body;
+    uint8_t offset_size; /* 4, or 8 in the 64-bit format */
+    uint64_t end;        /* 0 if there is no whole record */
+};
+
+struct dwarf_record dwarf_section_record(struct dwarf_section *section, uint64_t offset);
+
+/* NULL if it is empty, unterminated or absurdly long. */
+const char *dwarf_section_string(struct dwarf_section *section, uint64_t offset);
+
+#endif
