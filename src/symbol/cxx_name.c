@@ -44,8 +44,9 @@ static size_t worded_operator_length(const char *text)
 /* The length of what follows the word "operator" in an operator's name. */
 static size_t operator_length(const char *text)
 {
-    static const char *const symbols[] = {"()", "[]", "<=>", "<<=", ">>=", "->*", "->",    "<<",
-                                          ">>", "<=", ">=",  "<",   ">",   ",",   "\"\" ", NULL};
+    static const char *const symbols[] = {"()", "[]", "<=>", "<<=",   ">>=", "->*", "->",
+                                          "<<", ">>", "<=",  ">=",    "<",   ">",   "&&",
+                                          "&",  "*",  ",",   "\"\" ", NULL};
     if (*text == ' ')
         return worded_operator_length(text);
     size_t length = match_any(text, symbols);

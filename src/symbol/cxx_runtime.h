@@ -13,6 +13,7 @@ struct cxx_runtime {
     char *(*demangle)(const char *name, char *output, size_t *capacity, int *status);
     char *output;
     size_t capacity;
+    struct roomy_stack *stack;
 };
 
 /* The whole signature, valid until the next call; NULL if there is no runtime or it refuses. */

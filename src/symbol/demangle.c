@@ -42,7 +42,8 @@ static bool demangle_cxx(struct buffer *output, struct cxx_runtime *runtime, con
     size_t length = strcspn(symbol, ".");
     const char *signature =
         cxx_runtime_demangle(runtime, arena_copy(output->arena, symbol, length));
-    if (!signature)
+    enum { LONGEST_SIGNATURE = 256 << 10 };
+    if (!signature || strnlen(signature, LONGEST_SIGNATURE) == LONGEST_SIGNATURE)
         return false;
     cxx_name_append(output, signature);
     buffer_string(output, symbol + length);

@@ -1,0 +1,15 @@
+/* A stack of our own, for borrowed code that may need more than the host's thread has left.
+ * Not for hooks or signal handlers. */
+#ifndef SYMBOL_ROOMY_STACK_H
+#define SYMBOL_ROOMY_STACK_H
+
+struct roomy_stack;
+
+/* NULL if there is no memory. */
+struct roomy_stack *roomy_stack_new(void);
+void roomy_stack_free(struct roomy_stack *stack);
+
+/* `function` must return, and soon: signals wait for it. */
+void roomy_stack_call(struct roomy_stack *stack, void (*function)(void *), void *argument);
+
+#endif
