@@ -106,9 +106,11 @@ uint64_t sys_unix_time_ns(void)
     return read_clock(CLOCK_REALTIME);
 }
 
+/* A thread that `attach` borrowed may have a sleep of its own to resume. nanosleep, poll and a
+ * timed futex wait all wipe the kernel's record of that; ppoll does not. */
 void sys_sleep_ns(uint64_t duration)
 {
     struct timespec left = {(time_t)(duration / NS_PER_SECOND), (long)(duration % NS_PER_SECOND)};
-    while (SYS_CALL(SYS_nanosleep, &left, &left) == -EINTR)
+    while (SYS_CALL(SYS_ppoll, 0, 0, &left, 0, 0) == -EINTR)
         continue;
 }
