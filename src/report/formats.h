@@ -6,13 +6,16 @@
 #include "base/buffer.h"
 #include "report/selection.h"
 
-/* A comparison has two selections side by side: before, then after. */
-enum { SIDE_LIMIT = 2 };
-
 /* One column of values for each side. */
 void collapsed_write(const struct selection *sides, size_t side_count, enum view view,
                      struct buffer *output);
 
+/* Red and blue if there are two sides. */
+void flamegraph_write(const struct selection *sides, size_t side_count, struct buffer *output);
+
 void text_write(const struct selection *selection, struct buffer *output);
+void text_diff_write(const struct selection *sides, struct buffer *output);
+void pprof_write(const struct selection *selection, struct buffer *output);
+int jfr_write(const struct selection *selection, struct buffer *output, struct error *error);
 
 #endif

@@ -96,6 +96,17 @@ const char *remark_on_view(const struct selection *selection, enum view view)
     return "";
 }
 
+const char *remark_on_comparison(const struct selection *sides, enum view view)
+{
+    if (sides[0].profile->is_imported != sides[1].profile->is_imported)
+        return arena_printf(sides->arena,
+                            "The collapsed file is taken to hold the view %s; view= names another.",
+                            view_info_of(view)->name);
+    if (view_is_estimated(&sides[0], view) || view_is_estimated(&sides[1], view))
+        return "These are estimates from samples, so a small change may be chance.";
+    return "";
+}
+
 static bool has_rows(const struct profile *profile, enum view view)
 {
     for (size_t i = 0; i < profile->rows.count; i++)

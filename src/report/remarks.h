@@ -27,6 +27,9 @@ bool view_is_estimated(const struct selection *selection, enum view view);
 /* How to read a view's numbers, or "". */
 const char *remark_on_view(const struct selection *selection, enum view view);
 
+/* The same for a comparison of two sides. */
+const char *remark_on_comparison(const struct selection *sides, enum view view);
+
 /* Why a view may have nothing in it. */
 const char *remark_on_empty_view(const struct selection *selection, enum view view);
 

@@ -5,10 +5,15 @@
 
 #include "report/formats.h"
 #include "report/printable.h"
+#include "report/saved.h"
 
 int report_render(const struct profile *profile, const struct report_options *options,
                   struct buffer *output, struct error *error)
 {
+    if (options->format == FORMAT_SAVED) {
+        saved_write(profile, output);
+        return 0;
+    }
     int result = profile->is_imported ? 0 : report_check_views(options, profile->views, error);
     if (result < 0)
         return result;
@@ -24,8 +29,13 @@ int report_render(const struct profile *profile, const struct report_options *op
     case FORMAT_COLLAPSED:
         collapsed_write(&selection, 1, selection_first_view(&selection), output);
         return 0;
+    case FORMAT_PPROF:
+        pprof_write(&selection, output);
+        return 0;
+    case FORMAT_FLAMEGRAPH:
+        return fail(error, -ENOTSUP, "this build writes no flame graphs");
     default:
-        return fail(error, -ENOTSUP, "this format cannot be written yet");
+        return jfr_write(&selection, output, error);
     }
 }
 

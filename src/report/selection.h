@@ -49,6 +49,9 @@ struct selection {
     bool *keeps_site;
 };
 
+/* A comparison has two selections side by side: before, then after. */
+enum { SIDE_LIMIT = 2 };
+
 enum id_policy {
     IDS_SHOWN,
     IDS_HIDDEN, /* no pid or tid in any name, so that two runs can be compared */
@@ -56,6 +59,12 @@ enum id_policy {
 
 void selection_open(struct selection *selection, struct arena *arena, const struct profile *profile,
                     const struct report_options *options, enum id_policy ids);
+
+/* The side that knows what its values measure, if either does. */
+static inline const struct selection *side_with_units(const struct selection *sides, size_t count)
+{
+    return sides->profile->is_imported ? &sides[count - 1] : sides;
+}
 
 const struct view_info *selection_view_info(const struct selection *selection, enum view view);
 

@@ -45,17 +45,34 @@ group_list tally_groups(const struct selection *selection, enum view view, site_
         const struct profile_row *row = &profile->rows.items[i];
         if (!selection_has_row(selection, row, view))
             continue;
-        uint32_t index = index_map_intern(
-            selection->arena, &known, hash(selection, row->site, context), (uint32_t)groups.count);
-        bool is_new = index == groups.count;
+        uint64_t key = hash(selection, row->site, context);
+        uint32_t next = (uint32_t)groups.count;
+        uint32_t index = index_map_intern(selection->arena, &known, key, next);
         struct group *group =
-            is_new ? VECTOR_PUSH(selection->arena, &groups) : groups.items + index;
-        if (is_new)
-            group->site = row->site;
+            index == next ? VECTOR_PUSH(selection->arena, &groups) : groups.items + index;
+        if (index == next)
+            *group = (struct group){.hash = key, .site = row->site};
         tally_add(&group->tally, row);
         group->value = amount_value(&group->tally.amount, selection->options->value);
     }
     return groups;
+}
+
+struct site_rows site_rows_of(const struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+    struct site_rows rows = {
+        .first = ARENA_NEW(selection->arena, uint32_t, profile->sites.count),
+        .next = ARENA_NEW(selection->arena, uint32_t, profile->rows.count),
+    };
+    for (size_t i = 0; i < profile->sites.count; i++)
+        rows.first[i] = NO_INDEX;
+    for (uint32_t i = 0; i < profile->rows.count; i++) {
+        uint32_t *first = &rows.first[profile->rows.items[i].site];
+        rows.next[i] = *first;
+        *first = i;
+    }
+    return rows;
 }
 
 static bool is_larger(const void *a, const void *b)

@@ -23,6 +23,7 @@ uint64_t amount_value(const struct profile_amount *amount, enum report_value val
 struct tally tally_view(const struct selection *selection, enum view view);
 
 struct group {
+    uint64_t hash;
     uint32_t site; /* the first that fell into it */
     uint64_t value;
     struct tally tally;
@@ -36,6 +37,14 @@ typedef uint64_t site_hasher(const struct selection *selection, uint32_t site, v
 /* Merges the selected rows of a view, in the order of their first appearance. */
 group_list tally_groups(const struct selection *selection, enum view view, site_hasher *hash,
                         void *context);
+
+/* Each site's rows as a chain of indexes that ends in NO_INDEX. */
+struct site_rows {
+    uint32_t *first; /* by site */
+    uint32_t *next;  /* by row */
+};
+
+struct site_rows site_rows_of(const struct selection *selection);
 
 /* Largest value first. */
 void sort_groups(struct arena *arena, group_list *groups);

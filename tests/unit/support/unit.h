@@ -3,6 +3,8 @@
 #define TESTS_UNIT_H
 
 #include <check.h>
+/* Check has a deprecated macro with the name of our function. */
+#undef fail
 
 #include "base/arena.h"
 

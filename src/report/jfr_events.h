@@ -1,0 +1,19 @@
+/* The events of a JFR file: the timed log, then one event for whatever part of a site's totals the
+ * log lacks. So the totals hold with a full log, and with none. Not for hooks or signal handlers.
+ */
+#ifndef REPORT_JFR_EVENTS_H
+#define REPORT_JFR_EVENTS_H
+
+#include "report/profile.h"
+#include "report/selection.h"
+
+typedef VECTOR(struct profile_event) event_list;
+
+/* Only those that the selection keeps. A made-up event has a tid of 0, and an address that no real
+ * block has. */
+event_list jfr_events_of(const struct selection *selection);
+
+/* The estimate that a sample gives, such as of bytes. */
+uint64_t weighted(uint64_t measured, double weight);
+
+#endif

@@ -1,0 +1,90 @@
+#include <errno.h>
+
+#include "report/diff.h"
+#include "report/load.h"
+#include "support/made_profile.h"
+
+/* The comparison, or the error. */
+static const char *compared(const struct profile *before, const struct profile *after,
+                            struct report_options options)
+{
+    struct buffer output = {.arena = test_arena};
+    struct error error;
+    if (report_render_diff(before, after, &options, &output, &error) < 0)
+        return arena_printf(test_arena, "error: %s", error.message);
+    return output.data;
+}
+
+static const struct report_options as_collapsed = {.format = FORMAT_COLLAPSED};
+
+START_TEST(growth_comes_first_and_a_moved_line_is_no_change)
+{
+    struct profile *before = made_profile(EVENT_HEAP);
+    made_row(before, VIEW_LIVE, "main|cache", 1000, 1);
+    made_row(before, VIEW_LIVE, "main|fixed", 9000, 1);
+    made_row(before, VIEW_LIVE, "main|moved@m.c@5", 70, 1);
+    struct profile *after = made_profile(EVENT_HEAP);
+    made_row(after, VIEW_LIVE, "main|cache", 1500, 1);
+    made_row(after, VIEW_LIVE, "main|added", 600, 1);
+    made_row(after, VIEW_LIVE, "main|moved@m.c@8", 70, 1);
+    const char *text = compared(before, after, (struct report_options){.views = 1 << VIEW_LIVE});
+    ASSERT_HAS(text, "Total: -7900 bytes (-78.5%), from 9.83 KiB to 2.12 KiB\n"
+                     "\n+600 bytes (new), from 0 B to 600 B\n    added\n    main\n"
+                     "\n+500 bytes (+50.0%), from 1000 B to 1.46 KiB\n    cache\n    main\n"
+                     "\n-9000 bytes (gone), from 8.79 KiB to 0 B\n    fixed\n    main\n");
+    ASSERT_LACKS(text, "moved");
+}
+END_TEST
+
+START_TEST(threads_and_processes_match_by_name)
+{
+    struct profile *sides[2];
+    for (uint32_t i = 0; i < 2; i++) {
+        sides[i] = made_profile(EVENT_CPU);
+        made_row(sides[i], VIEW_CPU, "main", 1, 1);
+        struct profile_site *site =
+            site_of(sides[i], made_row(sides[i], VIEW_CPU, "work", 10 + i, 1));
+        site->process = made_process(sides[i], "child", 200 + i);
+        site->thread = made_thread(sides[i], "pool", 300 + i);
+    }
+    struct report_options options = {.format = FORMAT_COLLAPSED, .threads = true};
+    ck_assert_str_eq(compared(sides[0], sides[1], options),
+                     "[app];[other threads];main 1 1\n[child];[pool];work 10 11\n");
+}
+END_TEST
+
+START_TEST(collapsed_text_stands_for_the_view_that_is_named)
+{
+    struct profile before;
+    struct error error;
+    struct bytes text = {(const uint8_t *)"main 5\n", 7};
+    ck_assert_int_eq(profile_parse(test_arena, "old", text, &before, &error), 0);
+    struct profile *after = made_profile(EVENT_HEAP);
+    made_row(after, VIEW_ALLOC, "main", 90, 1);
+    made_row(after, VIEW_LIVE, "main", 8, 1);
+    ck_assert_str_eq(compared(&before, after, as_collapsed), "main 5 90\n");
+    struct report_options live = {.format = FORMAT_COLLAPSED, .views = 1 << VIEW_LIVE};
+    ck_assert_str_eq(compared(after, &before, live), "main 8 5\n");
+    ASSERT_HAS(compared(&before, after, (struct report_options){0}), "hold the view alloc");
+}
+END_TEST
+
+START_TEST(what_cannot_be_compared_is_an_error)
+{
+    struct profile *heap = made_profile(EVENT_HEAP);
+    struct profile *cpu = made_profile(EVENT_CPU);
+    ASSERT_HAS(compared(heap, cpu, as_collapsed), "the first has nativemem, the second cpu");
+    ASSERT_HAS(compared(heap, cpu, (struct report_options){.views = 1 << VIEW_LIVE}),
+               "which the second one is not");
+    ASSERT_HAS(compared(cpu, cpu, (struct report_options){.format = FORMAT_JFR}),
+               "error: a comparison can be written as text");
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, growth_comes_first_and_a_moved_line_is_no_change);
+    tcase_add_test(tests, threads_and_processes_match_by_name);
+    tcase_add_test(tests, collapsed_text_stands_for_the_view_that_is_named);
+    tcase_add_test(tests, what_cannot_be_compared_is_an_error);
+}

@@ -1,0 +1,199 @@
+/* Saved recordings: the round trip, later releases' additions, and damage. */
+#include <errno.h>
+
+#include "base/hash.h"
+#include "report/deflate.h"
+#include "report/load.h"
+#include "report/saved.h"
+#include "report/wire.h"
+#include "support/made_profile.h"
+#include "symbol/inflate.h"
+
+static struct bytes bytes_of(const struct buffer *buffer)
+{
+    return (struct bytes){(const uint8_t *)buffer->data, buffer->size};
+}
+
+static struct buffer in_format(const struct profile *profile, enum report_format format)
+{
+    return rendered(profile, &(struct report_options){.format = format, .threads = true});
+}
+
+static void assert_same_reports(const struct profile *a, const struct profile *b)
+{
+    for (enum report_format format = FORMAT_TEXT; format <= FORMAT_SAVED; format++) {
+        if (format == FORMAT_FLAMEGRAPH)
+            continue;
+        struct buffer first = in_format(a, format);
+        struct buffer second = in_format(b, format);
+        ck_assert_uint_eq(first.size, second.size);
+        ck_assert_msg(memcmp(first.data, second.data, first.size) == 0, "format %d", format);
+    }
+}
+
+static struct profile loaded(struct buffer file)
+{
+    struct profile profile;
+    struct error error = {""};
+    int result = profile_parse(test_arena, "x", bytes_of(&file), &profile, &error);
+    ck_assert_msg(result == 0, "%s", error.message);
+    return profile;
+}
+
+static const char *refusal(struct buffer file)
+{
+    struct profile profile;
+    struct error error = {""};
+    ck_assert_int_lt(profile_parse(test_arena, "x.hprec", bytes_of(&file), &profile, &error), 0);
+    return arena_string(test_arena, error.message);
+}
+
+START_TEST(a_saved_profile_gives_the_same_reports)
+{
+    struct profile *profile = made_full_profile();
+    struct profile copy = loaded(in_format(profile, FORMAT_SAVED));
+    assert_same_reports(profile, &copy);
+}
+END_TEST
+
+START_TEST(filters_leave_a_saved_profile_whole)
+{
+    struct profile *profile = made_full_profile();
+    struct report_options options = {.format = FORMAT_SAVED, .views = 1 << VIEW_CPU};
+    add_pattern(&options.exclude, "*");
+    struct profile copy = loaded(rendered(profile, &options));
+    assert_same_reports(profile, &copy);
+}
+END_TEST
+
+/* The body as a later release might write it: a new section first, and longer records. */
+static struct buffer extended(struct buffer body)
+{
+    enum { STRINGS = 1, UNKNOWN_SECTION = 900 };
+    struct buffer later = {.arena = test_arena};
+    wire_varint(&later, UNKNOWN_SECTION);
+    wire_varint(&later, 1);
+    wire_sized(&later, "\xff\xff\xff", 3);
+    for (struct cursor cursor = cursor_over(body.data, body.size); cursor.left > 0;) {
+        uint64_t section = cursor_uleb(&cursor);
+        uint64_t count = cursor_uleb(&cursor);
+        wire_varint(&later, section);
+        wire_varint(&later, count);
+        while (count-- > 0) {
+            struct cursor record = cursor_split(&cursor, cursor_uleb(&cursor));
+            const char *new_field = section == STRINGS ? "" : "\x81\x02";
+            wire_varint(&later, record.left + strlen(new_field));
+            buffer_append(&later, record.next, record.left);
+            buffer_string(&later, new_field);
+        }
+    }
+    return later;
+}
+
+START_TEST(sections_and_fields_of_a_later_release_are_passed_over)
+{
+    struct profile *profile = made_full_profile();
+    struct buffer body = {.arena = test_arena};
+    saved_write_body(profile, &body);
+    struct buffer later = extended(body);
+    struct profile copy;
+    struct error error;
+    ck_assert_int_eq(saved_read_body(test_arena, "x", bytes_of(&later), &copy, &error), 0);
+    assert_same_reports(profile, &copy);
+}
+END_TEST
+
+START_TEST(a_newer_format_version_asks_for_a_newer_hookprof)
+{
+    struct buffer file = in_format(made_full_profile(), FORMAT_SAVED);
+    file.data[8] = 2;
+    ASSERT_HAS(refusal(file), "x.hprec has format version 2");
+    ASSERT_HAS(refusal(file), "needs a newer hookprof");
+}
+END_TEST
+
+START_TEST(a_file_cut_anywhere_is_called_cut)
+{
+    struct buffer file = in_format(made_full_profile(), FORMAT_SAVED);
+    while (--file.size > 0)
+        ASSERT_HAS(refusal(file), "x.hprec is cut short");
+    ASSERT_HAS(refusal(file), "x.hprec is empty");
+}
+END_TEST
+
+START_TEST(a_change_to_any_byte_is_noticed)
+{
+    struct buffer file = in_format(made_full_profile(), FORMAT_SAVED);
+    for (size_t i = 0; i < file.size; i++) {
+        file.data[i] ^= 0x10;
+        ASSERT_HAS(refusal(file), "x.hprec ");
+        file.data[i] ^= 0x10;
+    }
+    file.data[file.size / 2] ^= 1;
+    ASSERT_HAS(refusal(file), "checksum");
+}
+END_TEST
+
+START_TEST(a_file_whose_line_ends_were_converted_says_so)
+{
+    struct buffer file = in_format(made_full_profile(), FORMAT_SAVED);
+    memmove(file.data + 6, file.data + 7, --file.size - 6);
+    ASSERT_HAS(refusal(file), "copied as text");
+}
+END_TEST
+
+START_TEST(an_index_out_of_range_is_damage)
+{
+    struct profile *profile = made_full_profile();
+    profile->sites.items[3].stack = profile->stacks.count;
+    ASSERT_HAS(refusal(in_format(profile, FORMAT_SAVED)), "record 3 of section 10 is invalid");
+}
+END_TEST
+
+START_TEST(the_other_formats_are_refused_by_name)
+{
+    struct profile *profile = made_full_profile();
+    ASSERT_HAS(refusal(in_format(profile, FORMAT_TEXT)), "is a text report");
+    ASSERT_HAS(refusal(in_format(profile, FORMAT_PPROF)), "as a pprof profile is");
+    ASSERT_HAS(refusal(in_format(profile, FORMAT_JFR)), "is a JFR file");
+}
+END_TEST
+
+/* Runs of every length, copied from every distance, between stretches of noise. */
+START_TEST(compression_loses_nothing)
+{
+    enum { SIZE = 400000 };
+    uint8_t *data = ARENA_NEW(test_arena, uint8_t, SIZE);
+    uint64_t state = 1;
+    for (size_t at = 0; at < SIZE;) {
+        state = hash_seed(state);
+        size_t distance = 1 + (state >> 8) % (1 << (state >> 40) % 17);
+        size_t end = min_u64(SIZE, at + (state >> 48) % 300);
+        bool is_noise = distance > at || state % 4 == 0;
+        for (; at < end; at++)
+            data[at] = is_noise ? hash_word(state, at) : data[at - distance];
+    }
+    for (size_t size = 0; size <= SIZE; size = size < 20 ? size + 1 : size + SIZE - 20) {
+        struct buffer stream = {.arena = test_arena};
+        zlib_append(&stream, data, size);
+        struct bytes back = inflate_until(inflate_begin(test_arena, bytes_of(&stream), size), size);
+        ck_assert_uint_eq(back.size, size);
+        ck_assert(size == 0 || memcmp(back.data, data, size) == 0);
+        ck_assert_uint_lt(stream.size, size / 2 + 32);
+    }
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, a_saved_profile_gives_the_same_reports);
+    tcase_add_test(tests, filters_leave_a_saved_profile_whole);
+    tcase_add_test(tests, sections_and_fields_of_a_later_release_are_passed_over);
+    tcase_add_test(tests, a_newer_format_version_asks_for_a_newer_hookprof);
+    tcase_add_test(tests, a_file_cut_anywhere_is_called_cut);
+    tcase_add_test(tests, a_change_to_any_byte_is_noticed);
+    tcase_add_test(tests, a_file_whose_line_ends_were_converted_says_so);
+    tcase_add_test(tests, an_index_out_of_range_is_damage);
+    tcase_add_test(tests, the_other_formats_are_refused_by_name);
+    tcase_add_test(tests, compression_loses_nothing);
+}
