@@ -1,6 +1,7 @@
 #include "unwind/derive.h"
 
 #include "unwind/cfi_expression.h"
+#include "unwind/claims.h"
 #include "unwind/landmarks.h"
 #include "unwind/machine_code.h"
 #include "unwind/marks.h"
@@ -133,6 +134,8 @@ void derive_rule(struct deriver *deriver, uintptr_t pc, bool interrupted, struct
     uintptr_t address = instruction_address(pc, interrupted);
     const struct code_module *module = &deriver->tables.module;
     *rule = (struct rule){.frame = frame_make(MODULE_NONE, address), .flags = mark_at(address)};
+    if (code_is_claimed(address))
+        rule->flags |= RULE_CLAIMED;
     if (!module_tables_open(&deriver->tables, &deriver->memory, address)) {
         rule->kind = (uint8_t)classify_outside_modules(&deriver->memory, pc, interrupted);
         if (rule->kind == RULE_GENERATED)

@@ -29,6 +29,7 @@ enum rule_flag {
     RULE_INFERRED = 1 << 4,     /* from machine code, so what it yields must be checked */
     RULE_FOLLOWS_CALL = 1 << 5, /* as every return address does that a compiler made */
     RULE_IN_LIBC = 1 << 6,
+    RULE_CLAIMED = 1 << 7, /* by a language runtime */
     RULE_MARKED = RULE_IN_ALLOCATION_HOOK | RULE_IN_CALL_HOOK,
     RULE_HIDDEN = RULE_IN_AGENT | RULE_MARKED,
 };

@@ -81,6 +81,7 @@ static bool offer_to_runtime(struct walker *walker, const struct rule *rule)
         .interrupted = registers->interrupted,
         .frames = walk->frames + walk->count,
         .capacity = room,
+        .native = rule->frame,
     };
     enum generated_step step = walk->step_generated(walk->stepper_context, &frame);
     if (step == GENERATED_UNKNOWN)
@@ -111,7 +112,9 @@ static bool walk_one_frame(struct walker *walker)
     walker_find_rule(walker, registers->pc, registers->interrupted, &rule);
     if (rule.kind == RULE_NOT_CODE)
         return walker_stop(walker, WALK_END_BAD_FRAME);
-    if (rule.kind == RULE_GENERATED && walker->walk->step_generated)
+    if (walker->walk->step_generated &&
+        (rule.kind == RULE_GENERATED ||
+         (rule.flags & (RULE_CLAIMED | RULE_HIDDEN)) == RULE_CLAIMED))
         return offer_to_runtime(walker, &rule);
     return visit(walker, &rule) && walker_advance(walker, &rule);
 }

@@ -24,7 +24,7 @@ struct walk_scratch {
     _Alignas(CACHE_LINE) uint8_t opaque[32768];
 };
 
-/* A frame whose pc lies in no module, as offered to a language runtime. */
+/* A frame whose pc lies in no module or in a claimed range, as offered to a language runtime. */
 struct generated_frame {
     /* On entry the frame's own registers; on success its caller's, with `pc` a return address. */
     uintptr_t pc;
@@ -32,6 +32,7 @@ struct generated_frame {
     uintptr_t fp;     /* 0 if it is not known */
     uintptr_t link;   /* aarch64's x30 if `interrupted` and known, otherwise 0 */
     bool interrupted; /* `pc` is not a return address, so the frame may be half built */
+    frame_t native;   /* what the walk would show by itself */
     /* What to show in the frame's place, leaf first. `count` starts at 0. Setting it above
      * `capacity`, without writing there, says that the stack is cut. */
     frame_t *frames;
@@ -40,8 +41,8 @@ struct generated_frame {
 };
 
 enum generated_step {
-    GENERATED_UNKNOWN, /* show the address, and go on by the frame pointer */
-    GENERATED_NAMED,   /* show `frames`, and go on by the frame pointer */
+    GENERATED_UNKNOWN, /* show `native`, and go on as without a runtime */
+    GENERATED_NAMED,   /* show `frames`, and go on as without a runtime */
     GENERATED_STEPPED, /* show `frames`, and go on from the registers; a pc of 0 is the root */
 };
 
@@ -59,7 +60,7 @@ struct walk {
     /* Optional, as long as `frames`: each frame's stack pointer, which is its callee's CFA. So the
      * locals of frame i lie from stack_pointers[i] up to stack_pointers[i + 1]. */
     uintptr_t *stack_pointers;
-    /* Optional: is offered every frame whose pc lies in no module. */
+    /* Optional: is offered every frame whose pc lies in no module or is claimed (claims.h). */
     generated_stepper *step_generated;
     void *stepper_context;
 

@@ -19,7 +19,8 @@ ALWAYS_INLINE struct trail_step *mend_trail(struct walker *walker, struct trail_
         return step;
     struct rule rule;
     if ((pc & INTERRUPTED_KEY) || !rule_cache_find(walker->cache, pc, &rule) ||
-        (rule.kind > RULE_FROM_FP && rule.kind != RULE_ROOT) || (rule.flags & RULE_INFERRED))
+        (rule.kind > RULE_FROM_FP && rule.kind != RULE_ROOT) ||
+        (rule.flags & (RULE_INFERRED | RULE_CLAIMED)))
         return NULL;
     step->key = key;
     step->frame = rule.frame;
