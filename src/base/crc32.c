@@ -28,12 +28,17 @@ static void compute_remainders(struct remainders *table)
 
 uint32_t crc32_of(const void *data, size_t size)
 {
+    return crc32_extend(0, data, size);
+}
+
+uint32_t crc32_extend(uint32_t crc, const void *data, size_t size)
+{
     /* Whole files are summed, so a few microseconds a call are cheaper than sharing a table. */
     struct remainders table;
     compute_remainders(&table);
 
     const uint8_t *next = data;
-    uint32_t crc = UINT32_MAX;
+    crc = ~crc;
     for (; size >= WORD_BYTES; size -= WORD_BYTES, next += WORD_BYTES) {
         uint64_t word;
         memcpy(&word, next, sizeof word);

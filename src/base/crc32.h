@@ -6,4 +6,7 @@
 
 uint32_t crc32_of(const void *data, size_t size);
 
+/* The sum of some bytes whose sum is `crc`, followed by these. */
+uint32_t crc32_extend(uint32_t crc, const void *data, size_t size);
+
 #endif

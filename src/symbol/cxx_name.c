@@ -14,8 +14,10 @@ static bool is_word_character(char c)
 /* The length of `prefix` if `text` starts with it, else 0. */
 static size_t match(const char *text, const char *prefix)
 {
-    size_t length = strlen(prefix);
-    return *text == *prefix && strncmp(text, prefix, length) == 0 ? length : 0;
+    size_t length = 0;
+    while (prefix[length] && text[length] == prefix[length])
+        length++;
+    return prefix[length] ? 0 : length;
 }
 
 static size_t match_any(const char *text, const char *const *prefixes)
@@ -68,7 +70,8 @@ static size_t qualifiers_length(const char *text)
 
 static void blank_names(const char *text, char *shape)
 {
-    for (size_t i = 0; text[i];) {
+    /* Only these characters can start something to blank. */
+    for (size_t i = 0; text[i += strcspn(text + i, "(o[ ")];) {
         const char *rest = text + i;
         size_t length = match(rest, "(anonymous namespace)");
         char blank = PLAIN;
@@ -83,7 +86,8 @@ static void blank_names(const char *text, char *shape)
             /* Otherwise they belong to a return type: "decltype (x) const f()". */
             blank = strchr(":)", rest[length]) ? QUALIFIER : ' ';
         }
-        memset(shape + i, blank, length);
+        if (length > 0)
+            memset(shape + i, blank, length);
         i += length > 0 ? length : 1;
     }
 }
@@ -146,6 +150,7 @@ static void append_name(struct buffer *output, const char *text, const char *sha
 {
     long nesting = 0;
     long parentheses = 0;
+    size_t run = 0; /* where the text that is yet to be appended starts */
     for (size_t i = 0; i < length; i++) {
         char c = shape[i];
         if (parentheses == 0)
@@ -153,9 +158,12 @@ static void append_name(struct buffer *output, const char *text, const char *sha
         parentheses += c == '(';
         bool in_arguments = nesting == 0 && (parentheses > 0 || c == QUALIFIER);
         parentheses -= c == ')';
-        if (!in_arguments && c != ABI_TAG)
-            buffer_byte(output, (uint8_t)text[i]);
+        if (in_arguments || c == ABI_TAG) {
+            buffer_append(output, text + run, i - run);
+            run = i + 1;
+        }
     }
+    buffer_append(output, text + run, length - run);
 }
 
 void cxx_name_append(struct buffer *output, const char *signature)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "symbol/roomy_stack.h"
+#include "base/roomy_stack.h"
 
 enum { LONGEST_PATH = 512, LONGEST_SYMBOL = 4096, USUAL_OUTPUT = 64 << 10 };
 
@@ -37,13 +37,19 @@ static void *open_runtime(bool may_load)
 
 static void find_demangler(struct cxx_runtime *runtime)
 {
-    runtime->searched = true;
     runtime->library = open_runtime(runtime->may_load);
     if (runtime->library)
         runtime->demangle = dlsym(runtime->library, "__cxa_demangle");
     /* A failure of ours must not show in the host's next dlerror. */
     if (!runtime->demangle && (runtime->library || runtime->may_load))
         dlerror();
+}
+
+static void prepare(struct cxx_runtime *runtime)
+{
+    runtime->is_prepared = true;
+    if (!runtime->demangle && !runtime->avoids_loader)
+        find_demangler(runtime);
     if (!runtime->demangle)
         return;
     /* With a buffer of ours, no block passes between our allocator and the library's, which
@@ -103,8 +109,8 @@ static void call_demangler(void *argument)
 const char *cxx_runtime_demangle(struct cxx_runtime *runtime, const char *mangled)
 {
     enum { HUGE_OUTPUT = 1 << 20, GENEROUS_LIMIT = 1 << 28 };
-    if (!runtime->searched)
-        find_demangler(runtime);
+    if (!runtime->is_prepared)
+        prepare(runtime);
     /* A module gets the benefit of the doubt until one of its names has proved huge. */
     uint32_t limit = runtime->capacity < HUGE_OUTPUT ? GENEROUS_LIMIT : HUGE_OUTPUT;
     if (!runtime->output || !runtime->stack || strlen(mangled) > LONGEST_SYMBOL ||
@@ -123,5 +129,5 @@ void cxx_runtime_release(struct cxx_runtime *runtime)
     roomy_stack_free(runtime->stack);
     if (runtime->library)
         dlclose(runtime->library);
-    *runtime = (struct cxx_runtime){.may_load = runtime->may_load};
+    *runtime = (struct cxx_runtime){0};
 }

@@ -5,12 +5,13 @@
 
 #include "base/compiler.h"
 
-/* Start one as `{.may_load = ...}`. Nothing is looked up before the first name needs it. */
+/* Start one with its first three members. Nothing is looked up before the first name needs it. */
 struct cxx_runtime {
     bool may_load; /* else only a library that is already loaded will do */
-    bool searched;
+    bool avoids_loader;
+    char *(*demangle)(const char *name, char *output, size_t *capacity, int *status); /* or NULL */
+    bool is_prepared;
     void *library;
-    char *(*demangle)(const char *name, char *output, size_t *capacity, int *status);
     char *output;
     size_t capacity;
     struct roomy_stack *stack;

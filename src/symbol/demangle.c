@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "symbol/cxx_name.h"
+#include "symbol/cxx_plain.h"
 #include "symbol/rust_name.h"
 
 enum { LONGEST_NAME = 16 << 10 };
@@ -26,6 +27,8 @@ static size_t clone_suffix_length(const char *symbol, size_t length)
     static const char *const numbered[] = {
         ".cold.",     ".isra.",       ".constprop.", ".part.",        ".llvm.",
         ".lto_priv.", ".localalias.", ".__uniq.",    ".specialized.", ".__part."};
+    if (!memchr(symbol, '.', length))
+        return 0;
     size_t stem = length;
     while (stem > 0 && symbol[stem - 1] >= '0' && symbol[stem - 1] <= '9')
         stem--;
@@ -37,16 +40,28 @@ static size_t clone_suffix_length(const char *symbol, size_t length)
     return 0;
 }
 
-static bool demangle_cxx(struct buffer *output, struct cxx_runtime *runtime, const char *symbol)
+static bool append_by_runtime(struct buffer *output, struct cxx_runtime *runtime,
+                              const char *symbol)
 {
-    size_t length = strcspn(symbol, ".");
-    const char *signature =
-        cxx_runtime_demangle(runtime, arena_copy(output->arena, symbol, length));
     enum { LONGEST_SIGNATURE = 256 << 10 };
+    const char *signature = cxx_runtime_demangle(runtime, symbol);
     if (!signature || strnlen(signature, LONGEST_SIGNATURE) == LONGEST_SIGNATURE)
         return false;
     cxx_name_append(output, signature);
-    buffer_string(output, symbol + length);
+    return true;
+}
+
+static bool demangle_cxx(struct buffer *output, struct cxx_runtime *runtime, const char *symbol)
+{
+    const char *suffix = strchrnul(symbol, '.');
+    if (*suffix)
+        symbol = arena_copy(output->arena, symbol, (size_t)(suffix - symbol));
+    if (!cxx_plain_append(output, symbol)) {
+        output->size = 0;
+        if (!append_by_runtime(output, runtime, symbol))
+            return false;
+    }
+    buffer_string(output, suffix);
     return true;
 }
 

@@ -1,10 +1,18 @@
 #include "symbol/elf_file.h"
 
-static struct bytes slice(struct bytes whole, uint64_t offset, uint64_t size)
+static bool fits(const struct elf_file *file, uint64_t offset, uint64_t size)
 {
-    if (size == 0 || offset > whole.size || size > whole.size - offset)
+    return offset <= file->image.size && size <= file->image.size - offset;
+}
+
+static struct bytes slice(const struct elf_file *file, uint64_t offset, uint64_t size)
+{
+    if (size == 0 || !fits(file, offset, size))
         return (struct bytes){0};
-    return (struct bytes){whole.data + offset, size};
+    struct bytes part = {file->image.data + offset, size};
+    if (file->copy)
+        file_copy_fetch(file->copy, part);
+    return part;
 }
 
 static void find_sections(struct elf_file *file, const Elf64_Ehdr *header)
@@ -14,30 +22,43 @@ static void find_sections(struct elf_file *file, const Elf64_Ehdr *header)
     if (header->e_shoff == 0 || header->e_shentsize != sizeof(Elf64_Shdr))
         return;
     /* Numbers too large for the file's header stand in the first section's. */
-    file->section_headers = slice(file->image, header->e_shoff, sizeof(Elf64_Shdr));
+    file->section_headers = slice(file, header->e_shoff, sizeof(Elf64_Shdr));
     Elf64_Shdr first = elf_section_at(file, 0);
     uint64_t count = header->e_shnum ? header->e_shnum : min_u64(first.sh_size, MOST_SECTIONS);
     size_t names = header->e_shstrndx == SHN_XINDEX ? first.sh_link : header->e_shstrndx;
-    file->section_headers = slice(file->image, header->e_shoff, count * sizeof(Elf64_Shdr));
+    file->section_headers = slice(file, header->e_shoff, count * sizeof(Elf64_Shdr));
     file->section_names = elf_strings(file, names);
 }
 
-bool elf_parse(struct bytes image, struct elf_file *file)
+static bool parse(struct bytes image, struct file_copy *copy, struct elf_file *file)
 {
     Elf64_Ehdr header;
     *file = (struct elf_file){0};
     if (image.size < sizeof header)
         return false;
+    if (copy)
+        file_copy_fetch(copy, (struct bytes){image.data, sizeof header});
     memcpy(&header, image.data, sizeof header);
     if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
         header.e_ident[EI_DATA] != ELFDATA2LSB)
         return false;
     file->image = image;
+    file->copy = copy;
     file->machine = header.e_machine;
     if (header.e_phentsize == sizeof(Elf64_Phdr))
-        file->program_headers = slice(image, header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr));
+        file->program_headers = slice(file, header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr));
     find_sections(file, &header);
     return true;
+}
+
+bool elf_parse(struct bytes image, struct elf_file *file)
+{
+    return parse(image, NULL, file);
+}
+
+bool elf_parse_copy(struct file_copy *copy, struct elf_file *file)
+{
+    return parse(copy->image, copy, file);
 }
 
 Elf64_Shdr elf_section_at(const struct elf_file *file, size_t index)
@@ -68,11 +89,15 @@ Elf64_Shdr elf_section_of_type(const struct elf_file *file, uint32_t type)
     return (Elf64_Shdr){0};
 }
 
+size_t elf_contents_size(const struct elf_file *file, Elf64_Shdr section)
+{
+    bool takes_room = section.sh_type != SHT_NULL && section.sh_type != SHT_NOBITS;
+    return takes_room && fits(file, section.sh_offset, section.sh_size) ? section.sh_size : 0;
+}
+
 struct bytes elf_contents(const struct elf_file *file, Elf64_Shdr section)
 {
-    if (section.sh_type == SHT_NULL || section.sh_type == SHT_NOBITS)
-        return (struct bytes){0};
-    return slice(file->image, section.sh_offset, section.sh_size);
+    return slice(file, section.sh_offset, elf_contents_size(file, section));
 }
 
 struct bytes elf_contents_named(const struct elf_file *file, const char *name)
@@ -119,8 +144,7 @@ struct bytes elf_build_id(const struct elf_file *file)
         Elf64_Phdr segment;
         memcpy(&segment, file->program_headers.data + at, sizeof segment);
         if (segment.p_type == PT_NOTE)
-            id = build_id_among(slice(file->image, segment.p_offset, segment.p_filesz),
-                                segment.p_align);
+            id = build_id_among(slice(file, segment.p_offset, segment.p_filesz), segment.p_align);
     }
     return id;
 }

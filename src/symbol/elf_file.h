@@ -7,19 +7,22 @@
 
 #include <elf.h>
 
-#include "base/cursor.h"
+#include "symbol/file_copy.h"
 
 /* All zeros is a file with no sections. */
 struct elf_file {
     struct bytes image;
+    struct file_copy *copy; /* fills the image on demand; NULL if it is all there */
     struct bytes section_headers;
     struct bytes section_names;
     struct bytes program_headers;
     uint16_t machine;
+    size_t section_memory_limit; /* for a DWARF section that is copied or inflated; 0 is none */
 };
 
 /* Leaves `file` empty and returns false if this is not such a file. */
 bool elf_parse(struct bytes image, struct elf_file *file);
+bool elf_parse_copy(struct file_copy *copy, struct elf_file *file);
 
 static inline size_t elf_section_count(const struct elf_file *file)
 {
@@ -30,6 +33,9 @@ static inline size_t elf_section_count(const struct elf_file *file)
 Elf64_Shdr elf_section_at(const struct elf_file *file, size_t index);
 Elf64_Shdr elf_section_named(const struct elf_file *file, const char *name);
 Elf64_Shdr elf_section_of_type(const struct elf_file *file, uint32_t type);
+
+/* The size of what elf_contents would give, without fetching it. */
+size_t elf_contents_size(const struct elf_file *file, Elf64_Shdr section);
 
 /* Empty if the section takes no room in the file or does not fit in it. */
 struct bytes elf_contents(const struct elf_file *file, Elf64_Shdr section);

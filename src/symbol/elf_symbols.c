@@ -83,15 +83,50 @@ static void keep_better(struct elf_symbol *best, const struct elf_symbol *other)
         *best = *other;
 }
 
-static void match_sized(const struct table *table, struct queries queries, struct elf_symbol *found)
+/* Rules out most symbols without a search. The addresses from the lowest query on are cut into
+ * equal cells; the last one, which holds no query, has no end. */
+struct grid {
+    uint64_t lowest;
+    unsigned shift;
+    size_t last_cell;
+    uint32_t *queries_before; /* for each cell, and for one more */
+};
+
+static size_t cell_of(const struct grid *grid, uint64_t address)
+{
+    return min_u64((max_u64(address, grid->lowest) - grid->lowest) >> grid->shift, grid->last_cell);
+}
+
+static struct grid grid_over(struct arena *arena, struct queries queries)
+{
+    enum { CELLS_PER_QUERY = 16, MOST_CELLS = 1 << 15 };
+    struct grid grid = {.lowest = queries.items[0].address,
+                        .last_cell = min_u64(queries.count * CELLS_PER_QUERY, MOST_CELLS)};
+    uint64_t extent = queries.items[queries.count - 1].address - grid.lowest;
+    while (extent >> grid.shift >= grid.last_cell)
+        grid.shift++;
+    grid.queries_before = ARENA_NEW(arena, uint32_t, grid.last_cell + 2);
+    for (size_t i = 0; i < queries.count; i++)
+        grid.queries_before[cell_of(&grid, queries.items[i].address) + 1]++;
+    for (size_t cell = 0; cell <= grid.last_cell; cell++)
+        grid.queries_before[cell + 1] += grid.queries_before[cell];
+    return grid;
+}
+
+static bool may_hold_query(const struct grid *grid, uint64_t start, uint64_t end)
+{
+    return end > grid->lowest && grid->queries_before[cell_of(grid, start)] <
+                                     grid->queries_before[cell_of(grid, end - 1) + 1];
+}
+
+static void match_sized(const struct table *table, struct queries queries, const struct grid *grid,
+                        struct elf_symbol *found)
 {
     struct budget budget = {(1 << 24) + 64 * queries.count};
-    uint64_t lowest = queries.items[0].address;
-    uint64_t highest = queries.items[queries.count - 1].address;
     for (size_t i = 0; i < table->count; i++) {
         Elf64_Sym symbol = symbol_at(table, i);
         uint64_t end = symbol.st_value + symbol.st_size;
-        if (symbol.st_size == 0 || symbol.st_value > highest || end <= lowest ||
+        if (!may_hold_query(grid, symbol.st_value, end) || end <= symbol.st_value ||
             !is_code(table, &symbol))
             continue;
         struct query_span span = queries_within(queries, symbol.st_value, end);
@@ -187,8 +222,9 @@ struct elf_symbol *elf_symbols_find(struct arena *arena, const struct elf_file *
     struct table own = table_of_type(module, SHT_SYMTAB);
     struct table separate = table_of_type(debug, SHT_SYMTAB);
     const struct table *fullest = separate.count > own.count ? &separate : &own;
-    match_sized(&exported, queries, found);
-    match_sized(fullest, queries, found);
+    struct grid grid = grid_over(arena, queries);
+    match_sized(&exported, queries, &grid, found);
+    match_sized(fullest, queries, &grid, found);
     /* Only with the module's own file can one see where functions without a symbol start. */
     if (fullest->count > 0 && module->image.size > 0 && !all_found(found, queries.count))
         match_unsized(arena, fullest, module, queries, found);

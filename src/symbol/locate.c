@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <link.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
@@ -16,6 +17,8 @@
 struct search {
     struct arena *arena;
     const char *root;
+    bool in_host;
+    bool may_be_loaded; /* never a debug file, which can have the same program headers */
     struct bytes build_id;
     const uint32_t *crc;
     const struct symbol_source *status;
@@ -40,33 +43,65 @@ static bool stat_regular_file(const char *path, struct stat *status)
     return SYS_CALL(SYS_newfstatat, AT_FDCWD, path, status, 0) == 0 && S_ISREG(status->st_mode);
 }
 
-static bool status_matches(const struct symbol_source *source, const char *path)
+static bool status_matches(const struct symbol_source *source, const struct stat *status)
 {
-    struct stat status;
-    return stat_regular_file(path, &status) && status.st_ino == source->inode &&
-           (uint64_t)status.st_size == source->file_size &&
-           (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec ==
+    return status->st_ino == source->inode && (uint64_t)status->st_size == source->file_size &&
+           (uint64_t)status->st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status->st_mtim.tv_nsec ==
                source->modified_ns;
 }
 
-static bool is_wanted(const struct search *search, const struct elf_file *elf, const char *path)
+static bool is_wanted(const struct search *search, const struct elf_file *elf,
+                      const struct stat *status)
 {
     if (search->build_id.size > 0)
         return same_bytes(search->build_id, elf_build_id(elf));
     if (search->crc)
-        return crc32_of(elf->image.data, elf->image.size) == *search->crc;
-    return !search->status || status_matches(search->status, path);
+        return *search->crc == (elf->copy ? file_copy_crc32(search->arena, elf->copy)
+                                          : crc32_of(elf->image.data, elf->image.size));
+    return !search->status || status_matches(search->status, status);
+}
+
+static int has_program_headers(struct dl_phdr_info *object, size_t size, void *headers)
+{
+    (void)size;
+    struct bytes loaded = {(const uint8_t *)object->dlpi_phdr,
+                           object->dlpi_phnum * sizeof(Elf64_Phdr)};
+    return loaded.size > 0 && same_bytes(loaded, *(const struct bytes *)headers);
+}
+
+/* Mapping is cheaper than copying. It adds no risk to a host that runs the file's code, and so
+ * would not survive its truncation anyway. Returns false if the file cannot be read. */
+static bool read_elf(const struct search *search, const char *path, const struct stat *status,
+                     struct elf_file *elf)
+{
+    enum { MOST_SECTION_MEMORY_IN_HOST = 128 << 20 };
+    bool may_map = !search->in_host;
+    if (search->in_host) {
+        struct file_copy *copy = file_copy_new(search->arena, path, status);
+        elf_parse_copy(copy, elf);
+        if (copy->is_stale)
+            return false;
+        may_map =
+            search->may_be_loaded && dl_iterate_phdr(has_program_headers, &elf->program_headers);
+    }
+    if (may_map) {
+        struct bytes image;
+        if (arena_map_file(search->arena, path, &image) != 0)
+            return false;
+        elf_parse(image, elf);
+    }
+    elf->section_memory_limit = search->in_host ? MOST_SECTION_MEMORY_IN_HOST : 0;
+    return true;
 }
 
 static bool try_file(struct search *search, const char *path)
 {
     struct stat status;
-    struct bytes image;
     struct elf_file elf;
     /* Merely opening a device can have effects. */
-    if (!stat_regular_file(path, &status) || arena_map_file(search->arena, path, &image) != 0)
+    if (!stat_regular_file(path, &status) || !read_elf(search, path, &status, &elf))
         return false;
-    if (!elf_parse(image, &elf) || !is_wanted(search, &elf, path)) {
+    if (elf.image.size == 0 || !is_wanted(search, &elf, &status)) {
         search->saw_another_file = true;
         return false;
     }
@@ -134,15 +169,22 @@ static enum symbol_outcome locate_vdso(const struct symbol_source *source,
     return SYMBOLS_READ;
 }
 
-enum symbol_outcome locate_module(struct arena *arena, const struct symbol_source *source,
-                                  struct located_file *file)
+static struct search new_search(const struct locator *locator, struct bytes build_id)
 {
+    return (struct search){.arena = locator->arena,
+                           .root = locator->source->root,
+                           .in_host = locator->in_host,
+                           .build_id = build_id};
+}
+
+enum symbol_outcome locate_module(const struct locator *locator, struct located_file *file)
+{
+    const struct symbol_source *source = locator->source;
     if (strcmp(source->path, "[vdso]") == 0)
         return locate_vdso(source, file);
-    struct search search = {.arena = arena,
-                            .root = source->root,
-                            .build_id = source->build_id,
-                            .status = has_status(source) ? source : NULL};
+    struct search search = new_search(locator, source->build_id);
+    search.may_be_loaded = !locator->avoids_loader;
+    search.status = has_status(source) ? source : NULL;
     if (!try_path(&search, source->path)) {
         bool replaced = search.saw_another_file;
         bool can_recognize = search.build_id.size > 0 || search.status;
@@ -184,11 +226,11 @@ static bool try_beside(struct search *search, const char *path, const char *name
     return false;
 }
 
-struct located_file locate_debug_file(struct arena *arena, const struct symbol_source *source,
-                                      const struct elf_file *module)
+struct located_file locate_debug_file(const struct locator *locator, const struct elf_file *module)
 {
-    struct search search = {.arena = arena, .root = source->root};
-    search.build_id = source->build_id.size > 0 ? source->build_id : elf_build_id(module);
+    const struct symbol_source *source = locator->source;
+    struct search search =
+        new_search(locator, source->build_id.size > 0 ? source->build_id : elf_build_id(module));
     if (try_build_id(&search))
         return search.found;
 
@@ -207,15 +249,13 @@ struct located_file locate_debug_file(struct arena *arena, const struct symbol_s
     return search.found;
 }
 
-struct located_file locate_shared_debug_file(struct arena *arena,
-                                             const struct symbol_source *source,
+struct located_file locate_shared_debug_file(const struct locator *locator,
                                              const struct located_file *debug)
 {
     struct bytes link = elf_contents_named(&debug->elf, ".gnu_debugaltlink");
     struct cursor cursor = cursor_over(link.data, link.size);
     const char *name = cursor_string(&cursor);
-    struct search search = {
-        .arena = arena, .root = source->root, .build_id = {cursor.next, cursor.left}};
+    struct search search = new_search(locator, (struct bytes){cursor.next, cursor.left});
     if (cursor.left == 0 || strlen(name) >= PATH_MAX)
         return search.found;
     if (!(*name == '/' ? try_path(&search, name) : try_beside(&search, debug->path, name)))

@@ -6,23 +6,27 @@
 #include "symbol/elf_file.h"
 #include "symbol/symbolizer.h"
 
-/* All zeros if none was found. The file stays mapped for the arena's life. */
+struct locator {
+    struct arena *arena;
+    const struct symbol_source *source;
+    bool in_host; /* then no file may raise SIGBUS or take much memory */
+    bool avoids_loader;
+};
+
+/* All zeros if none was found. The file stays readable for the arena's life. */
 struct located_file {
     struct elf_file elf;
     const char *path;
 };
 
 /* Fills `file` only if the result is SYMBOLS_READ. */
-enum symbol_outcome locate_module(struct arena *arena, const struct symbol_source *source,
-                                  struct located_file *file);
+enum symbol_outcome locate_module(const struct locator *locator, struct located_file *file);
 
 /* By build id, or else by the .gnu_debuglink of `module`, which may be empty. */
-struct located_file locate_debug_file(struct arena *arena, const struct symbol_source *source,
-                                      const struct elf_file *module);
+struct located_file locate_debug_file(const struct locator *locator, const struct elf_file *module);
 
 /* The file into which dwz moved the DWARF that `debug` shares with others. */
-struct located_file locate_shared_debug_file(struct arena *arena,
-                                             const struct symbol_source *source,
+struct located_file locate_shared_debug_file(const struct locator *locator,
                                              const struct located_file *debug);
 
 #endif

@@ -26,15 +26,13 @@ static inline void queries_forget_answers(struct queries queries)
 /* The index of the first query at or above `address`, or their count. */
 static inline size_t queries_from(struct queries queries, uint64_t address)
 {
+    if (queries.count == 0)
+        return 0;
+    /* Without branches: symbols come in no order, so none could be predicted. */
     size_t low = 0;
-    for (size_t high = queries.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (queries.items[middle].address < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    for (size_t left = queries.count; left > 1; left -= left / 2)
+        low += queries.items[low + left / 2 - 1].address < address ? left / 2 : 0;
+    return low + (queries.items[low].address < address);
 }
 
 /* The queries from `start` up to `end`. */

@@ -17,12 +17,14 @@ struct job {
 
 static struct module_files find_files(struct arena *scratch, struct job *job)
 {
+    struct locator locator = {scratch, job->source, .in_host = !job->runtime.may_load,
+                              .avoids_loader = job->runtime.avoids_loader};
     struct located_file own = {0};
     struct located_file debug = {0};
-    job->outcome = locate_module(scratch, job->source, &own);
+    job->outcome = locate_module(&locator, &own);
     bool has_symbols = elf_section_of_type(&own.elf, SHT_SYMTAB).sh_size > 0;
     if (!has_symbols || (job->lines && !dwarf_is_present(&own.elf)))
-        debug = locate_debug_file(scratch, job->source, &own.elf);
+        debug = locate_debug_file(&locator, &own.elf);
     if (debug.path)
         job->outcome = SYMBOLS_READ;
 
@@ -30,9 +32,14 @@ static struct module_files find_files(struct arena *scratch, struct job *job)
     const struct located_file *dwarf = dwarf_is_present(&own.elf) ? &own : &debug;
     if (job->lines && dwarf_is_present(&dwarf->elf)) {
         files.dwarf = dwarf->elf;
-        files.shared_dwarf = locate_shared_debug_file(scratch, job->source, dwarf).elf;
+        files.shared_dwarf = locate_shared_debug_file(&locator, dwarf).elf;
     }
     return files;
+}
+
+static bool is_stale(const struct elf_file *file)
+{
+    return file->copy && file->copy->is_stale;
 }
 
 /* Files and tables are held in an arena of their own, so that one module's are gone before the
@@ -46,6 +53,11 @@ static int symbolize(struct arena *scratch, void *context, struct error *error)
     struct module_files files = find_files(scratch, job);
     struct demangler demangler = {.arena = scratch, .runtime = &job->runtime};
     module_answer(job->answers, &demangler, &files, job->queries);
+    /* A table with a hole in it could give wrong answers. */
+    if (is_stale(&files.own) || is_stale(&files.debug) || is_stale(&files.shared_dwarf)) {
+        queries_forget_answers(job->queries);
+        job->outcome = SYMBOLS_FILE_REPLACED;
+    }
     return 0;
 }
 
@@ -59,7 +71,9 @@ enum symbol_outcome symbolize_module(struct arena *arena, const struct symbol_so
                       .source = source,
                       .queries = {queries, count},
                       .lines = options->lines,
-                      .runtime = {.may_load = options->may_load_demangler}};
+                      .runtime = {.may_load = options->may_load_demangler,
+                                  .avoids_loader = options->avoids_loader,
+                                  .demangle = options->cxx_demangler}};
     queries_forget_answers(job.queries);
     struct error error;
     int result = arena_run(symbolize, &job, &error);

@@ -22,8 +22,14 @@ struct symbol_source {
 
 struct symbol_options {
     bool lines; /* also read files, lines and inlined calls */
-    /* Whether libstdc++ may be loaded to borrow its demangler: never inside a host. */
+    /* Whether libstdc++ may be loaded to borrow its demangler: never inside a host. Without it,
+     * files are also read with the care that a host needs; see locate.c. */
     bool may_load_demangler;
+    /* Never call the dynamic loader, whose locks another thread may hold for good. */
+    bool avoids_loader;
+    /* The address of __cxa_demangle in a library that stays loaded; or NULL to look for it.
+     * With `avoids_loader` and NULL, templates stay mangled and malloc is never called. */
+    void *cxx_demangler;
 };
 
 struct source_frame {

@@ -17,11 +17,11 @@ def tool(*argv, **options):
                           stdout=subprocess.PIPE, **options).stdout
 
 
-def internal_program(host, source):
+def internal_program(host, source, *flags):
     """A program linked against the code under test."""
     archive = host.build_directory / "internal.a"
     # The archive's age is in the flags so that the harness relinks when it changes.
-    return host.program(source, f"-I{ROOT / 'src'}", archive, "-ldl",
+    return host.program(source, f"-I{ROOT / 'src'}", archive, "-ldl", *flags,
                         f"-DARCHIVE_TIME={archive.stat().st_mtime_ns}")
 
 

@@ -40,8 +40,8 @@ def compile_with(host, compiler, source, *flags, name="program"):
     return host.directory / name
 
 
-def check_against_llvm(host, path, addresses, least_inlined):
-    ours = symbolize(host, path, addresses, "lines", "stack=131072").frames
+def check_against_llvm(host, path, addresses, least_inlined, *options):
+    ours = symbolize(host, path, addresses, "lines", "stack=32768", *options).frames
     assert differences(ours, llvm_frames(path, addresses)) == {}
     assert sum(len(frames) > 1 for frames in ours.values()) >= least_inlined
 
@@ -109,7 +109,7 @@ def test_rust_agrees_with_llvm_and_is_demangled(host, mangling, area):
     ("libc.so.6", 500), ("debug/libstdc++.so.6", 10)])  # The second is built without optimisation.
 def test_debian_s_libraries_agree_with_llvm(host, library, least_inlined):
     path = LIBRARIES / library
-    check_against_llvm(host, path, sample_addresses(path, 4000, "-D"), least_inlined)
+    check_against_llvm(host, path, sample_addresses(path, 4000, "-D"), least_inlined, "host")
 
 
 def test_lines_come_from_a_compressed_debug_file(host):
@@ -151,6 +151,20 @@ def test_a_section_that_cannot_be_inflated_falls_back_to_symbols(host, offset, p
         file.seek(int(header, 16) + offset)
         file.write(patch)
     assert stacks_in(host, program, functions(program)["outer"]) == {(("outer", "", 0),)}
+
+
+@needs_debian_binaries
+def test_a_host_is_not_made_to_hold_a_huge_section(host):
+    program = Path(shutil.copy(host.program("symbol/inlines.c"), host.directory))
+    table = int(re.search(r"Start of section headers: +(\d+)", tool("readelf", "-h", program))[1])
+    index = int(re.search(r"(\d+)\] \.debug_info ", tool("readelf", "-SW", program))[1])
+    with open(program, "r+b") as file:
+        file.seek(table + index * 64 + 32)
+        file.write(struct.pack("<Q", 129 << 20))
+        file.truncate(130 << 20)
+    outer = functions(program)["outer"]
+    assert THE_STORE in stacks_in(host, program, outer)
+    assert stacks_in(host, program, outer, "host") == {(("outer", "", 0),)}
 
 
 def test_dwarf_names_a_function_that_has_no_symbol(host):

@@ -171,11 +171,13 @@ def test_a_replaced_library_is_read_from_its_mapping_where_that_is_allowed(host,
 
 
 @pytest.mark.parametrize("place", ["bin", "bin/.debug", "root/usr/lib/debug/{directory}/bin"])
-def test_a_debug_link_is_followed_if_its_sum_matches(host, program, place):
+@pytest.mark.parametrize("mode", [(), ("host",)], ids=["mapped", "copied"])
+def test_a_debug_link_is_followed_if_its_sum_matches(host, program, place, mode):
     stripped = host.directory / "bin" / "app"
     debug = host.directory / place.format(directory=host.directory) / "app.debug"
     separate_debug_file(program, stripped, debug)
-    question = (host, stripped, functions(program)["outer"].start, f"root={host.directory}/root")
+    question = (host, stripped, functions(program)["outer"].start, f"root={host.directory}/root",
+                *mode)
     assert names_at(*question) == ["outer"]
     debug.write_bytes(debug.read_bytes() + b"\0")
     assert names_at(*question) == []
@@ -234,3 +236,22 @@ def test_a_long_name_is_demangled_on_a_small_stack(host, program):
     smallest_stack = 128 << 10 if host.port.name == "aarch64" else 24 << 10
     assert names_at(host, renamed, functions(program)["main"].start,
                     f"stack={smallest_stack}") == ["deep"]
+
+
+@needs_debian_binaries
+def test_a_host_maps_only_files_whose_code_it_runs(host):
+    """A mapped file that somebody truncates would kill the host with SIGBUS."""
+    def mapped_files(path, *options):
+        (host.directory / "addresses").write_text(f"{functions(path, '-D')['main'].start:x}\n")
+        with open(host.directory / "addresses") as stdin:
+            trace = host.run("strace", "-fy", "-etrace=mmap", symbolizer, path, "lines", *options,
+                             stdin=stdin)
+        assert "\tmain\t" in trace.stdout
+        return {Path(name).name for name in re.findall(r"MAP_PRIVATE, \d+<(.*?)>", trace.stderr)}
+
+    symbolizer = internal_program(host, "symbol/symbolize.c", "-rdynamic")
+    plugin = host.directory / "plugin"
+    separate_debug_file(host.library("symbol/inlines.c"), plugin, host.directory / "plugin.debug")
+    assert {"plugin", "plugin.debug"} <= mapped_files(plugin)
+    assert not {"plugin", "plugin.debug"} & mapped_files(plugin, "host")
+    assert symbolizer.name in mapped_files(symbolizer, "host")

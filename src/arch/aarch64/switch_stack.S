@@ -1,4 +1,4 @@
-/* cpu_call_on_stack(argument, function, stack_top); see symbol/roomy_stack.c. */
+/* cpu_call_on_stack(argument, function, stack_top); see base/roomy_stack.c. */
 
     .text
     .balign 4

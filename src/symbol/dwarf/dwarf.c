@@ -131,8 +131,8 @@ static void answer_claim(struct search *search, const struct claim *claim)
 
 bool dwarf_is_present(const struct elf_file *elf)
 {
-    return elf_contents_named(elf, ".debug_info").size > 0 ||
-           elf_contents_named(elf, ".zdebug_info").size > 0;
+    return elf_contents_size(elf, elf_section_named(elf, ".debug_info")) > 0 ||
+           elf_contents_size(elf, elf_section_named(elf, ".zdebug_info")) > 0;
 }
 
 void dwarf_answer(struct demangler *demangler, const struct elf_file *elf,

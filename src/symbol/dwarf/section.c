@@ -1,45 +1,51 @@
 #include "symbol/dwarf/section.h"
 
-static struct dwarf_section compressed(struct arena *arena, struct cursor stream, uint64_t size)
+static bool may_take_memory(const struct elf_file *file, uint64_t size)
 {
-    /* DWARF shrinks to a third or so. Much more than that is a decompression bomb. */
-    enum { HIGHEST_RATIO = 64, ALWAYS_BELIEVED = 16 << 20 };
-    if (stream.failed || size > ALWAYS_BELIEVED + (uint64_t)stream.left * HIGHEST_RATIO)
-        return (struct dwarf_section){0};
-    struct bytes bytes = {stream.next, stream.left};
-    return (struct dwarf_section){.size = size, .inflater = inflate_begin(arena, bytes, size)};
+    return file->section_memory_limit == 0 || size <= file->section_memory_limit;
+}
+
+/* The readers of both headers return the size after decompression, or 0. */
+static uint64_t read_standard_header(struct cursor *cursor)
+{
+    const uint8_t *start = cursor_take(cursor, sizeof(Elf64_Chdr));
+    Elf64_Chdr header = {0};
+    if (start)
+        memcpy(&header, start, sizeof header);
+    return header.ch_type == ELFCOMPRESS_ZLIB ? header.ch_size : 0;
 }
 
 /* The GNU format that came before SHF_COMPRESSED. */
-static struct dwarf_section open_zdebug(struct arena *arena, struct bytes contents)
+static uint64_t read_zdebug_header(struct cursor *cursor)
 {
-    struct cursor cursor = cursor_over(contents.data, contents.size);
-    const uint8_t *magic = cursor_take(&cursor, strlen("ZLIB"));
+    const uint8_t *magic = cursor_take(cursor, strlen("ZLIB"));
     if (!magic || memcmp(magic, "ZLIB", strlen("ZLIB")) != 0)
-        return (struct dwarf_section){0};
-    uint64_t size = __builtin_bswap64(cursor_u64(&cursor));
-    return compressed(arena, cursor, size);
+        return 0;
+    return __builtin_bswap64(cursor_u64(cursor));
 }
 
 struct dwarf_section dwarf_section_open(struct arena *arena, const struct elf_file *file,
                                         const char *name)
 {
+    /* DWARF shrinks to a third or so. Much more than that is a decompression bomb. */
+    enum { HIGHEST_RATIO = 64, ALWAYS_BELIEVED = 16 << 20 };
     Elf64_Shdr header = elf_section_named(file, arena_printf(arena, ".debug_%s", name));
-    if (header.sh_type == SHT_NULL)
-        return open_zdebug(arena,
-                           elf_contents_named(file, arena_printf(arena, ".zdebug_%s", name)));
+    bool is_zdebug = header.sh_type == SHT_NULL;
+    if (is_zdebug)
+        header = elf_section_named(file, arena_printf(arena, ".zdebug_%s", name));
+    if (file->copy && !may_take_memory(file, header.sh_size))
+        return (struct dwarf_section){0};
     struct bytes contents = elf_contents(file, header);
-    if (!(header.sh_flags & SHF_COMPRESSED))
+    if (!is_zdebug && !(header.sh_flags & SHF_COMPRESSED))
         return (struct dwarf_section){.ready = contents, .size = contents.size};
 
     struct cursor cursor = cursor_over(contents.data, contents.size);
-    const uint8_t *start = cursor_take(&cursor, sizeof(Elf64_Chdr));
-    Elf64_Chdr compression = {0};
-    if (start)
-        memcpy(&compression, start, sizeof compression);
-    if (compression.ch_type != ELFCOMPRESS_ZLIB)
+    uint64_t size = is_zdebug ? read_zdebug_header(&cursor) : read_standard_header(&cursor);
+    if (size == 0 || size > ALWAYS_BELIEVED + (uint64_t)cursor.left * HIGHEST_RATIO ||
+        !may_take_memory(file, size))
         return (struct dwarf_section){0};
-    return compressed(arena, cursor, compression.ch_size);
+    struct bytes stream = {cursor.next, cursor.left};
+    return (struct dwarf_section){.size = size, .inflater = inflate_begin(arena, stream, size)};
 }
 
 struct cursor dwarf_section_at(struct dwarf_section *section, uint64_t offset, uint64_t size)

@@ -12,7 +12,8 @@ struct dwarf_section {
     struct inflater *inflater; /* NULL if it is stored plain */
 };
 
-/* `name` is the part after ".debug_". Empty if it is absent, or compressed other than by zlib. */
+/* `name` is the part after ".debug_". Empty if it is absent, compressed other than by zlib, or
+ * over the file's memory limit. */
 struct dwarf_section dwarf_section_open(struct arena *arena, const struct elf_file *file,
                                         const char *name);
 

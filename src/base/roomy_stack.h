@@ -1,7 +1,7 @@
 /* A stack of our own, for borrowed code that may need more than the host's thread has left.
  * Not for hooks or signal handlers. */
-#ifndef SYMBOL_ROOMY_STACK_H
-#define SYMBOL_ROOMY_STACK_H
+#ifndef BASE_ROOMY_STACK_H
+#define BASE_ROOMY_STACK_H
 
 struct roomy_stack;
 

@@ -1,4 +1,4 @@
-#include "symbol/roomy_stack.h"
+#include "base/roomy_stack.h"
 
 #include <signal.h>
 #include <sys/mman.h>
