@@ -1,0 +1,67 @@
+#include "cli/agent_setup.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include "report/report.h"
+
+#ifdef __GLIBC__
+const char own_libc[] = "glibc";
+#else
+const char own_libc[] = "musl";
+#endif
+
+int agent_find(struct arena *arena, const char *libc, const char **path, struct error *error)
+{
+    char directory[PATH_MAX], found[PATH_MAX];
+    if (!realpath("/proc/self/exe", directory) &&
+        !realpath((const char *)getauxval(AT_EXECFN), directory))
+        return fail_errno(error, -errno, "cannot tell where this command is");
+    *strrchr(directory, '/') = '\0';
+    const char *name = strcmp(libc, own_libc) == 0 ? "libhookprof.so"
+                                                   : arena_printf(arena, "libhookprof-%s.so", libc);
+    static const char *const places[] = {".", "../lib", "../lib64"};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        if (realpath(arena_printf(arena, "%s/%s/%s", directory, places[i], name), found) &&
+            access(found, R_OK) == 0) {
+            *path = arena_string(arena, found);
+            return 0;
+        }
+    }
+    return fail(error, -ENOENT, "cannot find %s in %s or in ../lib from there", name, directory);
+}
+
+/* The agent would resolve a relative path against each process's own working directory. */
+static int append_absolute(struct buffer *text, const char *item, const char path[PATH_MAX],
+                           struct error *error)
+{
+    char absolute[PATH_MAX];
+    memcpy(absolute, path, sizeof absolute);
+    int result = output_make_absolute(absolute, error);
+    if (result == 0 && strchr(absolute, ','))
+        return fail(error, -EINVAL, "with loop=, %s= cannot be in a directory with a comma: %s",
+                    item, absolute);
+    buffer_printf(text, ",%s=%s", item, absolute);
+    return result;
+}
+
+int agent_command(const struct arguments *arguments, const struct outputs *outputs,
+                  const char *collector, const char **text, struct error *error)
+{
+    const struct command *command = &arguments->command;
+    struct buffer words = {.arena = arguments->arena};
+    buffer_string(&words, arguments->command_text);
+    int result = report_check_views(&command->report,
+                                    report_views_of(&command->events, !command->no_free), error);
+    if (result == 0 && command->loop_ns)
+        result = append_absolute(&words, "file", command->file, error);
+    if (result == 0 && command->loop_ns && command->metrics[0])
+        result = append_absolute(&words, "metrics", command->metrics, error);
+    if (outputs && outputs_have_format(outputs, FORMAT_JFR))
+        buffer_string(&words, ",timed");
+    buffer_printf(&words, ",collector=%s", collector);
+    *text = words.data;
+    return result;
+}

@@ -1,0 +1,62 @@
+/* The command line of a subcommand, and what describes one. */
+#ifndef CLI_ARGUMENTS_H
+#define CLI_ARGUMENTS_H
+
+#include <sys/types.h>
+
+#include "agent/command.h"
+#include "base/arena.h"
+
+enum option {
+    OPTION_COMMAND = 1 << 0,
+    OPTION_OUTPUT = 1 << 1,
+    OPTION_DURATION = 1 << 2,
+    OPTION_INTERVAL = 1 << 3,
+    OPTION_ROUNDS = 1 << 4,
+    OPTION_STACKS = 1 << 5,
+    OPTION_LISTEN = 1 << 6,
+    OPTION_DESPITE_SECCOMP = 1 << 7,
+    OPTION_HELP = 1 << 8,
+};
+
+enum operands { OPERANDS_PROGRAM, OPERANDS_PID, OPERANDS_ONE_FILE, OPERANDS_TWO_FILES };
+
+/* Zero stands for an option that was not given. */
+struct arguments {
+    struct arena *arena;      /* lasts as long as the command */
+    const char *command_text; /* every -e, with commas between; or the subcommand's default */
+    bool has_command_text;
+    struct command command; /* the same, parsed */
+    VECTOR(const char *) outputs;
+    uint64_t duration_ns;
+    uint64_t interval_ns;
+    uint64_t rounds;
+    uint64_t stacks;
+    const char *listen;
+    bool despite_seccomp;
+    bool wants_help;
+    VECTOR(char *) operands; /* a NULL follows the last */
+    pid_t pid;
+};
+
+struct subcommand {
+    const char *name;
+    const char *synopsis;
+    const char *summary;
+    const char *help;
+    unsigned options; /* enum option */
+    enum operands operands;
+    /* The default -e of one that starts a profile. NULL for one that only takes report options. */
+    const char *default_events;
+    /* Returns the exit status. */
+    int (*perform)(const struct arguments *arguments);
+};
+
+extern const struct subcommand run_subcommand, attach_subcommand, dump_subcommand, top_subcommand,
+    status_subcommand, serve_subcommand, report_subcommand, diff_subcommand;
+
+/* `words` follow the subcommand's name and end with NULL. `arguments` is zero but for its arena. */
+int arguments_parse(const struct subcommand *subcommand, char **words, struct arguments *arguments,
+                    struct error *error);
+
+#endif

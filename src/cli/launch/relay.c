@@ -1,0 +1,173 @@
+#include "cli/launch/relay.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/interrupts.h"
+
+int relay_open(struct relay *relay, struct error *error)
+{
+    /* Blocking the signal of a fault does not keep a real fault from ending us. */
+    sigset_t all;
+    sigfillset(&all);
+    *relay = (struct relay){.witness_fd = -1};
+    /* If SIGCHLD stayed ignored, the kernel would throw the child's status away. */
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &relay->inherited_child_action);
+    sigprocmask(SIG_BLOCK, &all, &relay->inherited_mask);
+    relay->fd = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
+    return relay->fd < 0 ? fail_errno(error, -errno, "cannot watch for signals") : 0;
+}
+
+void relay_restore(const struct relay *relay)
+{
+    sigaction(SIGCHLD, &relay->inherited_child_action, NULL);
+    sigprocmask(SIG_SETMASK, &relay->inherited_mask, NULL);
+}
+
+/* A signal sent by name to every hookprof must miss the witness, or it would pass for the
+ * group's. The arguments lie one after the other, up to the environment. */
+static void take_another_name(void)
+{
+    static const char name[] = "signal-witness";
+    prctl(PR_SET_NAME, name);
+    if (!environ[0] || environ[0] < program_invocation_name + sizeof name)
+        return;
+    memset(program_invocation_name, 0, (size_t)(environ[0] - program_invocation_name));
+    memcpy(program_invocation_name, name, sizeof name);
+}
+
+/* Answers each signal number with whether that signal was waiting, until the command is gone. */
+static _Noreturn void bear_witness(int fd)
+{
+    take_another_name();
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        close(stream);
+    for (uint8_t number; read(fd, &number, 1) == 1;) {
+        sigset_t one;
+        sigemptyset(&one);
+        sigaddset(&one, number);
+        uint8_t answer = sigtimedwait(&one, NULL, &(struct timespec){0}) == number;
+        if (write(fd, &answer, 1) != 1)
+            break;
+    }
+    _exit(0);
+}
+
+void relay_begin(struct relay *relay, pid_t child)
+{
+    relay->child = child;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return;
+    relay->witness = fork();
+    if (relay->witness == 0) {
+        close(ends[0]);
+        bear_witness(ends[1]);
+    }
+    close(ends[1]);
+    relay->witness_fd = ends[0];
+}
+
+static void dismiss_witness(struct relay *relay)
+{
+    if (relay->witness > 0) {
+        kill(relay->witness, SIGKILL);
+        waitpid(relay->witness, NULL, 0);
+    }
+    if (relay->witness_fd >= 0)
+        close(relay->witness_fd);
+    relay->witness = 0;
+    relay->witness_fd = -1;
+}
+
+/* The kernel signals a group's newest member first, so the witness has it by the time we do. */
+static bool was_sent_to_group(struct relay *relay, const struct signalfd_siginfo *info)
+{
+    enum { PATIENCE_MS = 2000 };
+    uint8_t byte = (uint8_t)info->ssi_signo;
+    struct pollfd answer = {.fd = relay->witness_fd, .events = POLLIN};
+    if (relay->witness > 0) {
+        if (send(answer.fd, &byte, 1, MSG_NOSIGNAL) == 1 && poll(&answer, 1, PATIENCE_MS) == 1 &&
+            read(answer.fd, &byte, 1) == 1)
+            return byte;
+        dismiss_witness(relay);
+    }
+    return info->ssi_code == SI_KERNEL;
+}
+
+static bool is_terminal_stop(int number)
+{
+    return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+}
+
+static void pass_on(struct relay *relay, const struct signalfd_siginfo *info)
+{
+    int number = (int)info->ssi_signo;
+    if (number == SIGCHLD)
+        return;
+    if (is_terminal_stop(number) || number == SIGCONT)
+        relay->was_asked_to_stop = number != SIGCONT;
+    bool has_it = was_sent_to_group(relay, info) && getpgid(relay->child) == getpgrp();
+    pid_t sender = (pid_t)info->ssi_pid;
+    if (has_it || sender == relay->child || sender == getpid())
+        return;
+    if (info->ssi_code == SI_QUEUE)
+        sigqueue(relay->child, number, (union sigval){.sival_ptr = (void *)info->ssi_ptr});
+    else
+        kill(relay->child, number);
+}
+
+static void take_default_action(int number)
+{
+    sigset_t one, before;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    kill(getpid(), number);
+    sigprocmask(SIG_UNBLOCK, &one, &before);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
+static void pass_on_all(struct relay *relay)
+{
+    for (struct signalfd_siginfo info; read(relay->fd, &info, sizeof info) == sizeof info;)
+        pass_on(relay, &info);
+}
+
+bool relay_step(struct relay *relay, int *status)
+{
+    pass_on_all(relay);
+    if (waitpid(relay->child, status, WNOHANG | WUNTRACED) != relay->child)
+        return false;
+    if (!WIFSTOPPED(*status))
+        return true;
+    /* A shell must see its job stop. But whoever sends SIGSTOP to the program alone will also
+     * continue it alone, and we would stay stopped. */
+    pass_on_all(relay);
+    if (is_terminal_stop(WSTOPSIG(*status)) || relay->was_asked_to_stop)
+        take_default_action(WSTOPSIG(*status));
+    return false;
+}
+
+void relay_close(struct relay *relay)
+{
+    dismiss_witness(relay);
+    interrupts_ask_patience(relay->fd);
+}
+
+int relay_end_like(int status)
+{
+    if (!WIFSIGNALED(status))
+        return WEXITSTATUS(status);
+    /* A core of ours would replace the program's. */
+    prctl(PR_SET_DUMPABLE, 0);
+    take_default_action(WTERMSIG(status));
+    /* The first process of a pid namespace cannot signal itself. */
+    return 128 + WTERMSIG(status);
+}

@@ -1,0 +1,46 @@
+/* Where a subcommand's reports go: checked before any work, and written after it. */
+#ifndef CLI_OUTPUTS_H
+#define CLI_OUTPUTS_H
+
+#include <sys/stat.h>
+
+#include "base/buffer.h"
+#include "cli/arguments.h"
+#include "report/output_file.h"
+#include "report/profile.h"
+
+struct output {
+    const char *pattern; /* absolute, with %p and %t still in it; NULL for a stream */
+    int stream;
+    enum report_format format;
+    bool is_counters;
+};
+
+struct outputs {
+    VECTOR(struct output) list;
+    const struct report_options *options;
+    struct output_naming naming;
+};
+
+/* Takes every -o, and file= and metrics= unless loop= leaves those to the agent. If that gives no
+ * report, one goes to `default_stream`. */
+int outputs_plan(const struct arguments *arguments, int default_stream, struct outputs *outputs,
+                 struct error *error);
+
+bool outputs_have_format(const struct outputs *outputs, enum report_format format);
+
+/* Whether writing would touch this file. */
+bool outputs_use_file(const struct outputs *outputs, const struct stat *file);
+
+/* It is no failure if the reader, such as head(1), has seen all that it wants. */
+int outputs_print(int stream, const struct buffer *text, struct error *error);
+
+/* Writes all that it can, and says what failed. With `before`, the reports are of the difference.
+ * Returns whether all were written. */
+bool outputs_write(const struct outputs *outputs, const struct profile *before,
+                   const struct profile *profile);
+
+/* Saves a profile that cannot be taken again wherever there is room, and says where. */
+bool outputs_rescue(const struct profile *profile);
+
+#endif

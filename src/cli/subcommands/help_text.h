@@ -1,0 +1,34 @@
+/* The parts of --help that several subcommands share. */
+#ifndef CLI_SUBCOMMANDS_HELP_TEXT_H
+#define CLI_SUBCOMMANDS_HELP_TEXT_H
+
+#include "cli/inject/inject.h"
+
+#define HELP_OUTPUT(otherwise)                                                             \
+    "  -o, --output FILE    write a report; may be repeated; - is standard output\n"       \
+    "                       (default: text on " otherwise ")\n"                            \
+    "                       .txt  .html (flame graph)  .pb.gz (pprof)  .collapsed  .jfr\n" \
+    "                       .hprec (the recording itself, for report and diff)\n"
+
+#define HELP_SECCOMP \
+    "  " INJECT_SECCOMP_OPTION "    attach even though a seccomp filter may kill it\n"
+
+#define HELP_EVENTS                                                                        \
+    "\nWhat to record, in -e with commas between:\n"                                       \
+    "  nativemem[=SIZE]     the heap: adaptive, a sample every SIZE bytes, or 0 for all\n" \
+    "  mmap                 anonymous mappings\n"                                          \
+    "  cpu[=10ms]           time on a CPU\n"                                               \
+    "  wall[=50ms]          elapsed time of all threads\n"                                 \
+    "  nativelock[=10us]    waits for mutexes and rwlocks\n"                               \
+    "  natsock[=TIME]       socket calls\n"                                                \
+    "  cstack=MODE          dwarf (default), fp, vm or vmx (a runtime's frames), no\n"     \
+    "  nofree  depth=N  timeout=TIME  memlimit=SIZE  nohook=GLOB  loop=TIME,file=PATH\n"
+
+#define HELP_SHOWING                                                                           \
+    "\nWhat to show, in -e with commas between:\n"                                             \
+    "  view=VIEW            alloc live peak mmap cpu wall lock sock-time sock-bytes\n"         \
+    "  total count samples  estimated bytes or time (default), estimated calls, raw samples\n" \
+    "  threads peers        split by thread, or by a socket's peer\n"                          \
+    "  include=GLOB  exclude=GLOB  label=KEY=GLOB  nolines  metrics=PATH\n"
+
+#endif

@@ -1,0 +1,78 @@
+/* hookprof report and hookprof diff: reports from saved files. */
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/messages.h"
+#include "cli/outputs.h"
+#include "cli/subcommands/help_text.h"
+#include "report/load.h"
+
+static int check_not_overwritten(const struct outputs *outputs, const char *input,
+                                 struct error *error)
+{
+    struct stat status;
+    if (stat(input, &status) == 0 && S_ISREG(status.st_mode) && outputs_use_file(outputs, &status))
+        return fail(error, -EINVAL, "%s is both read and written; name another output", input);
+    return 0;
+}
+
+/* Returns an exit status, or a negative errno. */
+static int convert(struct arena *arena, void *context, struct error *error)
+{
+    const struct arguments *arguments = context;
+    size_t count = arguments->operands.count;
+    struct outputs outputs;
+    struct profile profiles[2] = {0};
+    int result = outputs_plan(arguments, STDOUT_FILENO, &outputs, error);
+    progress_begin();
+    for (size_t i = 0; i < count && result == 0; i++) {
+        const char *input = arguments->operands.items[i];
+        progress_show("reading", input, i, count);
+        result = check_not_overwritten(&outputs, input, error);
+        if (result == 0)
+            result = profile_load(arena, input, &profiles[i], error);
+    }
+    if (result < 0)
+        return result;
+    const struct profile *last = &profiles[count - 1];
+    if (last->processes.count > 0)
+        outputs.naming.pid = (pid_t)last->processes.items[0].pid;
+    return outputs_write(&outputs, count == 2 ? &profiles[0] : NULL, last) ? STATUS_OK
+                                                                           : STATUS_FAILED;
+}
+
+static int perform(const struct arguments *arguments)
+{
+    struct error error;
+    int result = arena_run(convert, (void *)arguments, &error);
+    return result < 0 ? give_up(&error, STATUS_FAILED) : result;
+}
+
+const struct subcommand report_subcommand = {
+    .name = "report",
+    .synopsis = "RECORDING [-e OPTIONS] [-o FILE]...",
+    .summary = "make reports from a saved recording or collapsed stacks",
+    .help = "Makes reports from a saved recording (.hprec) or a file of collapsed stacks; - is\n"
+            "standard input. The profiled binaries are not needed.\n\n"
+            "  -e, --event OPTIONS  what to show\n" HELP_OUTPUT("standard output") HELP_SHOWING,
+    .options = OPTION_COMMAND | OPTION_OUTPUT,
+    .operands = OPERANDS_ONE_FILE,
+    .perform = perform,
+};
+
+const struct subcommand diff_subcommand = {
+    .name = "diff",
+    .synopsis = "BEFORE AFTER [-e OPTIONS] [-o FILE]...",
+    .summary = "show what grew and what shrank between two recordings",
+    .help =
+        "Compares two saved recordings (.hprec) or files of collapsed stacks, matching stacks\n"
+        "by the names of their functions.\n\n"
+        "  -e, --event OPTIONS  what to show\n"
+        "  -o, --output FILE    write a report; may be repeated; - is standard output\n"
+        "                       (default: text on standard output)\n"
+        "                       .txt  .html (red and blue flame graph)  .collapsed\n" HELP_SHOWING,
+    .options = OPTION_COMMAND | OPTION_OUTPUT,
+    .operands = OPERANDS_TWO_FILES,
+    .perform = perform,
+};

@@ -1,0 +1,108 @@
+/* hookprof run: starts a program under the agent, and reports when it ends. */
+#include <errno.h>
+#include <unistd.h>
+
+#include "cli/agent_setup.h"
+#include "cli/launch/launch.h"
+#include "cli/messages.h"
+#include "cli/subcommands/help_text.h"
+#include "cli/watch/session.h"
+
+struct run {
+    const struct arguments *arguments;
+    struct outputs outputs;
+    struct session session;
+    struct relay relay;
+    const char *program;
+    char **environment;
+};
+
+/* All that can be refused is refused here, before the program has done any work. */
+static int prepare(struct run *run)
+{
+    const struct arguments *arguments = run->arguments;
+    struct error error;
+    const char *command_text = NULL;
+    if (outputs_plan(arguments, STDERR_FILENO, &run->outputs, &error) < 0 ||
+        collector_open(&run->session.collector, &error) < 0)
+        return give_up(&error, STATUS_FAILED);
+    if (agent_command(arguments, &run->outputs, run->session.collector.address, &command_text,
+                      &error) < 0)
+        return give_up(&error, STATUS_USAGE);
+    struct executable executable;
+    int result =
+        executable_examine(arguments->arena, arguments->operands.items[0], &executable, &error);
+    if (result < 0)
+        return give_up(&error, result == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
+    run->program = executable.path;
+    result =
+        launch_environment(arguments->arena, &executable, command_text, &run->environment, &error);
+    if (result < 0)
+        return give_up(&error, result == -ENOEXEC ? STATUS_CANNOT_RUN : STATUS_FAILED);
+    return relay_open(&run->relay, &error) < 0 ? give_up(&error, STATUS_FAILED) : STATUS_OK;
+}
+
+/* Returns the program's status, as from waitpid. */
+static int watch(struct run *run, pid_t child)
+{
+    run->session.main_pid = child;
+    launch_let_go_of_descriptors(&run->outputs);
+    relay_begin(&run->relay, child);
+    session_raise_descriptor_limit();
+    int status = 0;
+    struct pollfd signals = {.fd = run->relay.fd, .events = POLLIN};
+    do
+        session_wait(&run->session, &signals, 1, UINT64_MAX);
+    while (!signals.revents || !relay_step(&run->relay, &status));
+    session_update(&run->session);
+    relay_close(&run->relay);
+    collector_close(&run->session.collector);
+    return status;
+}
+
+/* False if a profile was taken and is lost. */
+static bool report(struct run *run)
+{
+    const struct session *session = &run->session;
+    if (!session->has_heard_main)
+        say("%s never started the agent, so %s", run->program,
+            session->images.count > 0 ? "only its children are profiled" : "there is no profile");
+    if (session->images.count == 0 || run->outputs.list.count == 0)
+        return true;
+    enum delivery delivery = session_deliver(&run->session, &run->outputs, true);
+    if (session->living.count == 1)
+        say("1 process outlives the program, and is reported as it is now");
+    else if (session->living.count > 1)
+        say("%zu processes outlive the program, and are reported as they are now",
+            session->living.count);
+    return delivery != UNDELIVERED;
+}
+
+static int perform(const struct arguments *arguments)
+{
+    struct run run = {.arguments = arguments, .session.arena = arguments->arena};
+    int refusal = prepare(&run);
+    if (refusal != STATUS_OK)
+        return refusal;
+    struct error error;
+    pid_t child = launch(arguments->arena, run.program, arguments->operands.items, run.environment,
+                         &run.relay, &error);
+    if (child < 0)
+        return give_up(&error, child == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
+    int status = watch(&run, child);
+    return report(&run) || status != 0 ? relay_end_like(status) : STATUS_PROFILE_LOST;
+}
+
+const struct subcommand run_subcommand = {
+    .name = "run",
+    .synopsis = "[-e COMMAND_STRING] [-o FILE]... [--] PROGRAM [ARGUMENTS]",
+    .summary = "run a program and profile it, with its children",
+    .help = "Runs a program and profiles it and its children. The program keeps its streams, its\n"
+            "signals and its exit status, and the profile is written however it ends.\n\n"
+            "  -e, --event STRING   what to record and show (default: nativemem)\n" HELP_OUTPUT(
+                "standard error") HELP_EVENTS HELP_SHOWING,
+    .options = OPTION_COMMAND | OPTION_OUTPUT,
+    .operands = OPERANDS_PROGRAM,
+    .default_events = "nativemem",
+    .perform = perform,
+};

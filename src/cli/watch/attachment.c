@@ -1,0 +1,166 @@
+#include "cli/watch/attachment.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/sys.h"
+#include "cli/agent_setup.h"
+#include "cli/messages.h"
+#include "cli/watch/finder.h"
+#include "cli/watch/process.h"
+#include "report/views.h"
+
+enum standing { NOT_PROFILED, PROFILED_BY_OTHERS, ABANDONED };
+
+/* Leaves the recording in the session only if it is to be joined. */
+static enum standing look_for_profile(struct session *session, struct finding *finding)
+{
+    /* A recording on its way to its holder looks abandoned for a moment. */
+    enum { LOOKS = 3, PAUSE_NS = 30 * NS_PER_MS };
+    for (int look = 1;; look++) {
+        struct error ignored;
+        bool is_running =
+            finder_add_recording(session, finding, &ignored) == 0 && finding->summary.is_running;
+        if (is_running && (finding->holder || !finding->summary.is_collected))
+            return PROFILED_BY_OTHERS;
+        session_close(session);
+        if (!is_running || look == LOOKS)
+            return is_running ? ABANDONED : NOT_PROFILED;
+        sys_sleep_ns(PAUSE_NS);
+    }
+}
+
+static int join(pid_t pid, const struct arguments *arguments, const struct finding *finding,
+                struct error *error)
+{
+    const struct command *command = &arguments->command;
+    const struct event_set *running = &finding->summary.events;
+    struct buffer names = {.arena = arguments->arena};
+    buffer_string(&names, "");
+    for (size_t i = 0; i < running->count; i++)
+        buffer_printf(&names, "%s%s", i > 0 ? "," : "", event_keyword(running->order[i]));
+    bool names_events = arguments->has_command_text && command->names_event;
+    for (size_t i = 0; names_events && i < command->events.count; i++)
+        if (!event_set_has(running, command->events.order[i]))
+            return fail(error, -EBUSY,
+                        "process %d is already being profiled for %s, so %s cannot be started; "
+                        "leave it out to join that profile",
+                        pid, names.data, event_keyword(command->events.order[i]));
+    if (command->loop_ns)
+        return fail(error, -EBUSY, "process %d is already being profiled, so loop= cannot start",
+                    pid);
+    say("process %d is already being profiled for %s; joining that profile, with its settings and "
+        "from its start",
+        pid, names.data);
+    return 0;
+}
+
+static int stop_profile(const struct inject_target *target, struct error *error)
+{
+    struct inject_outcome outcome;
+    int result = inject_execute(target, "stop", &outcome, error);
+    return result == -EAGAIN ? inject_execute(target, "stop", &outcome, error) : result;
+}
+
+static int start(struct attachment *attachment, const struct arguments *arguments,
+                 const struct outputs *outputs, enum standing standing, struct error *error)
+{
+    struct session *session = &attachment->session;
+    const char *text = NULL;
+    int result = agent_find(arguments->arena, own_libc, &attachment->target.agent_path, error);
+    if (result == 0)
+        result = collector_open(&session->collector, error);
+    if (result == 0)
+        result = agent_command(arguments, outputs, session->collector.address, &text, error);
+    if (result < 0)
+        return result;
+    if (standing == ABANDONED) {
+        say("replacing the profile that an earlier command left running in process %d",
+            session->main_pid);
+        /* Whatever kept it from stopping keeps the new one from starting, and is told then. */
+        struct inject_outcome ignored;
+        inject_execute(&attachment->target, "stop", &ignored, error);
+    }
+    struct inject_outcome outcome;
+    result = inject_start(&attachment->target, text, &outcome, error);
+    if (result < 0)
+        return result;
+    attachment->owns_profile = true;
+    session_add(session, image_from_memfd(session->main_pid, outcome.recording_fd, true));
+    if (session_main_image(session))
+        return 0;
+    stop_profile(&attachment->target, error);
+    return fail(error, -EPROTO, "the recording of process %d cannot be read", session->main_pid);
+}
+
+int attachment_open(struct attachment *attachment, const struct arguments *arguments,
+                    const struct outputs *outputs, struct error *error)
+{
+    pid_t pid = process_of_thread(arguments->pid);
+    *attachment = (struct attachment){
+        .session = {.arena = arguments->arena, .main_pid = pid},
+        .target = {.pid = pid, .despite_seccomp = arguments->despite_seccomp},
+        .program_fd = -1,
+    };
+    session_raise_descriptor_limit();
+    struct finding finding;
+    enum standing standing = look_for_profile(&attachment->session, &finding);
+    int result = standing == PROFILED_BY_OTHERS
+                     ? join(pid, arguments, &finding, error)
+                     : start(attachment, arguments, outputs, standing, error);
+    if (result == 0)
+        attachment->program_fd = process_open(pid, "maps");
+    return result;
+}
+
+const char *attachment_end_reason(const struct attachment *attachment)
+{
+    const struct image *image = session_main_image(&attachment->session);
+    if (!image || process_has_ended(image->pid))
+        return "has ended";
+    char first;
+    if (attachment->program_fd >= 0 && pread(attachment->program_fd, &first, 1, 0) == 0)
+        return "has left its program";
+    struct recording_summary summary;
+    return image_summarize(image, &summary) && summary.is_running ? NULL
+                                                                  : "has stopped its profile";
+}
+
+/* After an exec, or if its pid was given to another, the process no longer maps the recording,
+ * and whatever profile it has now is not ours to stop. */
+static bool stop_image(const struct attachment *attachment, const struct image *image)
+{
+    struct recording_summary summary;
+    if (!image_summarize(image, &summary) || !summary.is_running ||
+        !process_maps_recording(image->pid, image->inode))
+        return true;
+    struct inject_target target = attachment->target;
+    target.pid = image->pid;
+    struct error error;
+    int result = stop_profile(&target, &error);
+    if (result == 0 || result == -ESRCH || result == -ENOENT ||
+        !process_maps_recording(image->pid, image->inode))
+        return true;
+    say("process %d goes on recording, until the next attach replaces its profile: %s", image->pid,
+        error.message);
+    return false;
+}
+
+bool attachment_stop(struct attachment *attachment)
+{
+    struct session *session = &attachment->session;
+    if (!attachment->owns_profile)
+        return true;
+    const struct image *main_image = session_main_image(session);
+    bool stopped_all = !main_image || stop_image(attachment, main_image);
+    /* Without a collector, a child that is forked from here on records nothing. */
+    session_update(session);
+    collector_close(&session->collector);
+    for (size_t i = 0; i < session->living.count; i++) {
+        const struct image *image = session->images.items[session->living.items[i]];
+        if (image->pid != session->main_pid)
+            stopped_all &= stop_image(attachment, image);
+    }
+    attachment->owns_profile = false;
+    return stopped_all;
+}

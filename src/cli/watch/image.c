@@ -1,0 +1,183 @@
+#include "cli/watch/image.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "agent/command.h"
+#include "base/sys.h"
+#include "cli/watch/process.h"
+
+static struct image *image_new(pid_t pid)
+{
+    struct image *image = malloc(sizeof *image);
+    if (image)
+        *image = (struct image){.pid = pid, .held_fd = -1, .remote_fd = -1};
+    return image;
+}
+
+/* Without the seal, the process could cut the file short and make our reads fault. */
+static bool map_sealed(struct image *image, int fd)
+{
+    int seals = fcntl(fd, F_GET_SEALS);
+    struct stat status;
+    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &status) < 0 ||
+        status.st_size < RECORDING_SUMMARY_SIZE || (uint64_t)status.st_size > MEMLIMIT_LARGEST)
+        return false;
+    void *start = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_SHARED, fd, 0);
+    if (start == MAP_FAILED)
+        return false;
+    image->memory = (struct bytes){start, (size_t)status.st_size};
+    image->inode = status.st_ino;
+    return true;
+}
+
+struct image *image_from_memfd(pid_t pid, int fd, bool holds)
+{
+    struct image *image = image_new(pid);
+    if (image && !map_sealed(image, fd)) {
+        free(image);
+        image = NULL;
+    }
+    if (image && holds)
+        image->held_fd = fd;
+    else
+        close(fd);
+    if (image)
+        image->root = process_root(pid);
+    return image;
+}
+
+static bool read_remote(const struct image *image, uint8_t *copy, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pread(image->remote_fd, copy + done, size - done,
+                              (off_t)(image->remote_address + done));
+        if (count <= 0)
+            return false;
+        done += (size_t)count;
+    }
+    return true;
+}
+
+struct image *image_from_memory(pid_t pid, uint64_t address)
+{
+    struct image *image = image_new(pid);
+    if (!image)
+        return NULL;
+    image->remote_fd = process_open(pid, "mem");
+    image->remote_address = address;
+    struct recording_summary summary;
+    if (!image_summarize(image, &summary)) {
+        image_release(image);
+        return NULL;
+    }
+    image->root = process_root(pid);
+    return image;
+}
+
+static void release_memory(struct image *image)
+{
+    if (image->memory.data)
+        sys_unmap(image->memory.data, image->memory.size);
+    image->memory = (struct bytes){0};
+}
+
+void image_release(struct image *image)
+{
+    release_memory(image);
+    if (image->held_fd >= 0)
+        close(image->held_fd);
+    if (image->remote_fd >= 0)
+        close(image->remote_fd);
+    packed_release(&image->packed);
+    timeline_release(&image->timeline);
+    free(image);
+}
+
+bool image_summarize(const struct image *image, struct recording_summary *summary)
+{
+    if (image->remote_fd < 0)
+        return recording_summarize(image->memory, summary);
+    uint8_t start[RECORDING_SUMMARY_SIZE];
+    return read_remote(image, start, sizeof start) &&
+           recording_summarize((struct bytes){start, sizeof start}, summary) &&
+           summary->used_size <= summary->capacity && summary->capacity <= MEMLIMIT_LARGEST;
+}
+
+/* An entry made during a copy is cut off by its end, so a growing recording gets a few tries. */
+void image_refresh(struct image *image)
+{
+    enum { ATTEMPTS = 3 };
+    struct recording_summary summary;
+    for (int attempt = 0; attempt < ATTEMPTS && image->remote_fd >= 0; attempt++) {
+        if (!image_summarize(image, &summary) ||
+            (attempt > 0 && summary.used_size == image->memory.size))
+            return;
+        uint8_t *copy = sys_map(summary.used_size);
+        if (!copy)
+            return;
+        if (!read_remote(image, copy, summary.used_size)) {
+            sys_unmap(copy, summary.used_size);
+            return;
+        }
+        release_memory(image);
+        image->memory = (struct bytes){copy, summary.used_size};
+        image->end_ns = sys_monotonic_ns();
+    }
+}
+
+bool image_observe(struct image *image)
+{
+    if (image->pid == 0)
+        return true;
+    struct memory_usage usage = memory_usage_of(image->pid);
+    uint64_t rss = usage.anonymous + usage.file + usage.shared;
+    if (rss == 0)
+        return !process_has_ended(image->pid);
+    struct recording_summary summary;
+    if (image_summarize(image, &summary) && summary.is_running) {
+        image->memory_usage = usage;
+        timeline_add(&image->timeline,
+                     (struct timeline_point){sys_monotonic_ns(), summary.live_bytes, rss});
+    }
+    return true;
+}
+
+bool image_pack(struct image *image)
+{
+    struct recording_summary summary;
+    if (image->held_fd < 0 || !image_summarize(image, &summary) ||
+        !packed_from_file(&image->packed, image->held_fd,
+                          min_u64(summary.used_size, image->memory.size)))
+        return false;
+    release_memory(image);
+    close(image->held_fd);
+    image->held_fd = -1;
+    return true;
+}
+
+struct recording_source image_source(const struct image *image, struct arena *arena)
+{
+    struct recording_source source = {
+        .memory = image->memory,
+        .pid = image->pid && !image->packed.size && !process_has_ended(image->pid) ? image->pid : 0,
+        .root = image->root,
+        .timeline = image->timeline.points,
+        .timeline_count = image->timeline.count,
+    };
+    if (image->packed.size > 0) {
+        uint8_t *memory = ARENA_NEW(arena, uint8_t, image->packed.size);
+        packed_expand(&image->packed, memory);
+        source.memory = (struct bytes){memory, image->packed.size};
+    }
+    /* A recording that was stopped has noted these two itself. */
+    struct recording_summary summary;
+    if (recording_summarize(source.memory, &summary) && summary.is_running) {
+        source.end_ns = image->end_ns;
+        source.memory_usage = image->memory_usage;
+    }
+    return source;
+}

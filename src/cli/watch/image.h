@@ -1,0 +1,53 @@
+/* The recording of one process image, as the command sees it from outside.
+ *
+ * It is in one of three states: shared (a memfd, mapped), remote (the process's private memory,
+ * copied through /proc), or packed (all that is kept after the process has ended).
+ * Everything in it is untrusted. */
+#ifndef CLI_WATCH_IMAGE_H
+#define CLI_WATCH_IMAGE_H
+
+#include "cli/watch/packed.h"
+#include "cli/watch/timeline.h"
+#include "recording/summary.h"
+#include "report/resolve.h"
+
+struct image {
+    pid_t pid; /* 0 if it is outside our pid namespace */
+    const char *root;
+    struct bytes memory; /* the shared mapping, or the latest copy of a remote recording */
+    /* Only the command that owns a profile keeps its memfd open, and others find it there. */
+    int held_fd;
+    uint64_t inode;
+    int remote_fd;
+    uint64_t remote_address;
+    struct packed packed;
+
+    uint64_t end_ns; /* when it was seen to end, or was last copied; otherwise 0 */
+    struct memory_usage memory_usage;
+    struct timeline timeline;
+};
+
+/* Takes over `fd`, whatever the outcome. NULL unless it is a memfd that can never shrink. */
+struct image *image_from_memfd(pid_t pid, int fd, bool holds);
+
+/* NULL unless a recording starts at `address` in the process. */
+struct image *image_from_memory(pid_t pid, uint64_t address);
+
+void image_release(struct image *image);
+
+/* As it is now. False if it is not a recording (yet), or is remote and has gone. */
+bool image_summarize(const struct image *image, struct recording_summary *summary);
+
+/* Brings the copy of a remote recording up to date, or keeps the old one if it has gone. */
+void image_refresh(struct image *image);
+
+/* Adds a point to the timeline. False once the process has ended. */
+bool image_observe(struct image *image);
+
+/* Turns a held image into a packed one, and lets its memory go. False if that failed. */
+bool image_pack(struct image *image);
+
+/* Valid until the image or the arena changes. */
+struct recording_source image_source(const struct image *image, struct arena *arena);
+
+#endif

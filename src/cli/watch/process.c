@@ -1,0 +1,178 @@
+#include "cli/watch/process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/sys.h"
+#include "recording/handover.h"
+
+enum { PROC_PATH_SIZE = 64 };
+
+struct process_status {
+    char text[8192];
+};
+
+static bool read_status(pid_t pid, struct process_status *status)
+{
+    char path[PROC_PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    return sys_read_file(path, status->text, sizeof status->text) > 0;
+}
+
+/* The last number on the line that `key` starts, or `otherwise`. */
+static long last_number(const struct process_status *status, const char *key, long otherwise)
+{
+    const char *line = strstr(status->text, key);
+    const char *end = line ? strchr(line + 1, '\n') : NULL;
+    const char *tab = end ? memrchr(line, '\t', (size_t)(end - line)) : NULL;
+    return tab ? strtol(tab, NULL, 10) : otherwise;
+}
+
+static bool first_thread_has_ended(const struct process_status *status)
+{
+    return strstr(status->text, "\nState:\tZ") || strstr(status->text, "\nState:\tX");
+}
+
+static pid_t living_thread(pid_t pid)
+{
+    struct process_status status;
+    if (!read_status(pid, &status) || !first_thread_has_ended(&status))
+        return pid;
+    char path[PROC_PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    DIR *threads = opendir(path);
+    if (!threads)
+        return pid;
+    pid_t found = pid;
+    for (const struct dirent *entry; found == pid && (entry = readdir(threads));)
+        if (entry->d_name[0] != '.')
+            found = (pid_t)strtol(entry->d_name, NULL, 10);
+    closedir(threads);
+    return found;
+}
+
+int process_open(pid_t pid, const char *name)
+{
+    char path[PROC_PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/%s", living_thread(pid), name);
+    return sys_open(path, O_RDONLY, 0);
+}
+
+bool process_has_ended(pid_t pid)
+{
+    struct process_status status;
+    if (!read_status(pid, &status))
+        return kill(pid, 0) < 0 && errno == ESRCH;
+    return first_thread_has_ended(&status) && last_number(&status, "\nThreads:", 1) <= 1;
+}
+
+static pid_t pid_in_status(pid_t pid, const char *key)
+{
+    struct process_status status;
+    return read_status(pid, &status) ? (pid_t)last_number(&status, key, pid) : pid;
+}
+
+pid_t process_inner_pid(pid_t pid)
+{
+    return pid_in_status(pid, "\nNStgid:");
+}
+
+pid_t process_of_thread(pid_t tid)
+{
+    return pid_in_status(tid, "\nTgid:");
+}
+
+struct root_identity {
+    uint64_t device, inode, mount_namespace;
+};
+
+static bool identify_root(pid_t pid, struct root_identity *identity)
+{
+    char path[PROC_PATH_SIZE];
+    struct stat directory, mounts = {0};
+    snprintf(path, sizeof path, "/proc/%d/ns/mnt", pid);
+    bool has_mounts = stat(path, &mounts) == 0;
+    snprintf(path, sizeof path, "/proc/%d/root", pid);
+    if (!has_mounts || stat(path, &directory) < 0)
+        return false;
+    *identity = (struct root_identity){directory.st_dev, directory.st_ino, mounts.st_ino};
+    return true;
+}
+
+const char *process_root(pid_t pid)
+{
+    enum { ROOT_LIMIT = 32 };
+    static struct {
+        struct root_identity identity;
+        char path[PROC_PATH_SIZE];
+    } roots[ROOT_LIMIT];
+    static size_t count;
+    struct root_identity ours, theirs;
+    if (!identify_root(pid, &theirs) || !identify_root(getpid(), &ours) ||
+        memcmp(&ours, &theirs, sizeof ours) == 0)
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        if (memcmp(&roots[i].identity, &theirs, sizeof theirs) == 0)
+            return roots[i].path;
+    int directory = count < ROOT_LIMIT ? process_open(pid, "root") : -1;
+    if (directory < 0)
+        return NULL;
+    /* Left open too: the mounts below the root go when their namespace does. */
+    process_open(pid, "ns/mnt");
+    roots[count].identity = theirs;
+    snprintf(roots[count].path, sizeof roots[count].path, "/proc/self/fd/%d", directory);
+    return roots[count++].path;
+}
+
+FILE *process_open_maps(pid_t pid)
+{
+    int fd = process_open(pid, "maps");
+    if (fd >= 0)
+        return fdopen(fd, "r");
+    errno = -fd;
+    return NULL;
+}
+
+static char *next_field(char *text)
+{
+    text += strcspn(text, " ");
+    return text + strspn(text, " ");
+}
+
+bool process_next_mapping(FILE *maps, struct process_mapping *mapping)
+{
+    static const char recording_name[] = "/memfd:" RECORDING_MEMFD_NAME " ";
+    char line[256], rest[256];
+    if (!fgets(line, sizeof line, maps))
+        return false;
+    for (const char *part = line; part && !strchr(part, '\n');)
+        part = fgets(rest, sizeof rest, maps);
+    char *dash = NULL, *permissions = next_field(line), *offset = next_field(permissions);
+    char *inode = next_field(next_field(offset)), *name = next_field(inode);
+    mapping->start = strtoull(line, &dash, 16);
+    mapping->size = strtoull(dash + 1, NULL, 16) - mapping->start;
+    mapping->inode = strtoull(inode, NULL, 10);
+    mapping->is_recording_file = strncmp(name, recording_name, sizeof recording_name - 1) == 0 &&
+                                 strtoull(offset, NULL, 16) == 0;
+    mapping->is_anonymous = mapping->inode == 0 && permissions[0] == 'r' &&
+                            (name[0] != '[' || strncmp(name, "[anon", 5) == 0);
+    return true;
+}
+
+bool process_maps_recording(pid_t pid, uint64_t inode)
+{
+    FILE *maps = process_open_maps(pid);
+    if (!maps)
+        return false;
+    bool found = false;
+    for (struct process_mapping mapping; !found && process_next_mapping(maps, &mapping);)
+        found = mapping.is_recording_file && mapping.inode == inode;
+    fclose(maps);
+    return found;
+}

@@ -1,0 +1,43 @@
+/* What /proc tells of another process. None of it pauses the process or needs ptrace. */
+#ifndef CLI_WATCH_PROCESS_H
+#define CLI_WATCH_PROCESS_H
+
+#include <stdio.h>
+#include <sys/types.h>
+
+#include "base/compiler.h"
+
+/* Opens /proc/PID/NAME for reading; returns a descriptor or a negative errno. For a process whose
+ * first thread has ended, files about its memory are those of another thread. */
+int process_open(pid_t pid, const char *name);
+
+/* True of a zombie too. */
+bool process_has_ended(pid_t pid);
+
+/* Its pid in its own namespace. */
+pid_t process_inner_pid(pid_t pid);
+
+/* The process that a thread belongs to. */
+pid_t process_of_thread(pid_t tid);
+
+/* A path to the process's root directory that works even after it has ended, and for as long as
+ * we run; NULL if it is the same as ours, or out of reach. */
+const char *process_root(pid_t pid);
+
+struct process_mapping {
+    uint64_t start;
+    uint64_t size;
+    uint64_t inode;
+    bool is_recording_file; /* the start of a recording's memfd */
+    bool is_anonymous;      /* and readable */
+};
+
+/* Reads the next line of an open "maps"; false at the end. */
+bool process_next_mapping(FILE *maps, struct process_mapping *mapping);
+
+/* NULL, with errno set, if it cannot be read. */
+FILE *process_open_maps(pid_t pid);
+
+bool process_maps_recording(pid_t pid, uint64_t inode);
+
+#endif

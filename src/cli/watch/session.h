@@ -1,0 +1,55 @@
+/* The processes that one subcommand watches: their recordings, from arrival to resolved profile. */
+#ifndef CLI_WATCH_SESSION_H
+#define CLI_WATCH_SESSION_H
+
+#include "cli/outputs.h"
+#include "cli/watch/collector.h"
+#include "cli/watch/image.h"
+
+/* Start one as `{.arena = arena, .main_pid = pid}`. */
+struct session {
+    struct arena *arena;
+    pid_t main_pid;
+    struct collector collector;
+    VECTOR(struct image *) images; /* in order of arrival; NULL where one was dropped */
+    VECTOR(size_t) living;         /* into `images` */
+    uint64_t next_look_ns;
+    size_t living_at_last_look;
+    uint64_t packed_bytes;
+    uint64_t refused; /* recordings that could not be taken or read */
+    uint64_t dropped; /* those of ended processes, for lack of room */
+    bool has_heard_main;
+};
+
+enum { SESSION_EXTRA_POLL_LIMIT = 64 };
+
+/* Takes over the image, which ends any earlier one of the same process. NULL counts as refused. */
+void session_add(struct session *session, struct image *image);
+
+/* The main process's latest recording, or NULL once it has ended. */
+struct image *session_main_image(const struct session *session);
+
+/* Collects and observes until one of `extra` is ready, the deadline comes, or a fraction of a
+ * second has passed. */
+void session_wait(struct session *session, struct pollfd *extra, size_t count,
+                  uint64_t deadline_ns);
+
+/* Takes in what has arrived and looks at every process, without waiting. */
+void session_update(struct session *session);
+
+int session_resolve(struct session *session, struct arena *arena, bool reads_lines,
+                    struct profile *profile, struct error *error);
+
+enum delivery { DELIVERED, RESCUED, UNDELIVERED };
+
+/* Resolves and writes, and says what fails. With `is_last_chance`, the recording is saved
+ * somewhere else if an output fails. */
+enum delivery session_deliver(struct session *session, struct outputs *outputs,
+                              bool is_last_chance);
+
+void session_close(struct session *session);
+
+/* Each living process costs a descriptor. Call it after starting any child. */
+void session_raise_descriptor_limit(void);
+
+#endif
