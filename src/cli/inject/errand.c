@@ -26,6 +26,14 @@ static int explain_failed_loan(const struct loan *loan, struct error *error)
     return fail_errno(error, loan->failure, "cannot prepare a call in process %d", pid);
 }
 
+static int explain_no_descriptors(const struct loan *loan, struct error *error)
+{
+    return fail(error, -EMFILE,
+                "process %d has run out of descriptors, and an attach needs a few for a moment; "
+                "raise its limit with `prlimit --pid %d --nofile=N`",
+                loan->survey->pid, loan->survey->pid);
+}
+
 /* The process could have put any file in the descriptor's place, and this command may be root. So
  * the file is pinned and checked before it is opened. */
 static int open_new_memfd(pid_t tid, int remote_fd, const char *name)
@@ -52,6 +60,8 @@ static int share_memfd(struct loan *loan, const char *name, int *remote_fd, stru
     *remote_fd = loan_create_memfd(loan, name);
     if (loan->failure)
         return explain_failed_loan(loan, error);
+    if (*remote_fd == -EMFILE)
+        return explain_no_descriptors(loan, error);
     if (*remote_fd < 0)
         return fail_errno(error, *remote_fd, "process %d cannot create a memfd", loan->survey->pid);
     int fd = open_new_memfd(loan->halt->tid, *remote_fd, name);
