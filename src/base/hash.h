@@ -16,6 +16,15 @@ static inline uint64_t hash_word(uint64_t hash, uint64_t word)
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
+/* Adds two words for the price of one. */
+static inline uint64_t hash_two_words(uint64_t hash, uint64_t first, uint64_t second)
+{
+    const uint64_t root_of_two = 0x6a09e667f3bcc909;
+    const uint64_t root_of_three = 0xbb67ae8584caa73b;
+    __uint128_t product = (__uint128_t)(hash ^ (first + root_of_two)) * (second ^ root_of_three);
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
 /* Starts a hash from a small number, such as a kind or a length. */
 static inline uint64_t hash_seed(uint64_t seed)
 {

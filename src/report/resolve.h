@@ -17,10 +17,17 @@ struct recording_source {
     struct memory_usage memory_usage;
     const struct timeline_point *timeline; /* times are on the monotonic clock */
     size_t timeline_count;
+
+    /* A mark holds exactly the sums that a profile was made from, in one block that may be copied
+     * anywhere aligned to 8 bytes. A profile `since` a mark leaves those sums out, but still has
+     * all that is live. The mark of another recording counts as none. */
+    struct bytes since;
+    struct bytes *mark; /* receives a new one, in the arena; may be NULL */
 };
 
 struct resolve_options {
     struct symbol_options symbols;
+    bool counters_only; /* no stacks, rows or timed events */
     /* Called before each module is read; may be NULL. */
     void (*progress)(const char *path, size_t done, size_t total);
 };
@@ -29,5 +36,8 @@ struct resolve_options {
 int profile_resolve(struct arena *arena, const struct recording_source *sources, size_t count,
                     const struct resolve_options *options, struct profile *profile,
                     struct error *error);
+
+/* The position in the log of the first timed event that came after the mark. */
+uint64_t mark_log_position(struct bytes mark);
 
 #endif

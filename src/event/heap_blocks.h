@@ -1,0 +1,54 @@
+/* The life of a sampled block, from its allocation to its free.
+ *
+ * In front of the exact table stands a filter that counts the sampled blocks near each address, so
+ * nearly every free is answered by one load. The filter may say "perhaps" wrongly, never "no".
+ * Safe in hooks and signal handlers, unless a function says otherwise. */
+#ifndef EVENT_HEAP_BLOCKS_H
+#define EVENT_HEAP_BLOCKS_H
+
+#include "recording/lane.h"
+
+/* With 10 GB live at the widest interval, 2% of its cells are in use. */
+enum { HEAP_FILTER_BITS = 20 };
+extern INTERNAL _Atomic uint8_t heap_filter[1 << HEAP_FILTER_BITS];
+
+/* About 50 bytes of heap to a cell, and neighbours in neighbouring cells, so that the filter takes
+ * a fiftieth of the cache that the heap does. The multiplier is 2^38 times an irrational number,
+ * which keeps aligned arenas from falling on the same cells. */
+ALWAYS_INLINE _Atomic uint8_t *heap_filter_cell(uint64_t key)
+{
+    return &heap_filter[(key * UINT64_C(0x4f1bbcdcbf)) >> (64 - HEAP_FILTER_BITS)];
+}
+
+ALWAYS_INLINE bool heap_may_be_sampled(uint64_t key)
+{
+    return atomic_load_explicit(heap_filter_cell(key), memory_order_relaxed) != 0;
+}
+
+struct sampled_block {
+    uint64_t key;
+    uint64_t size;
+    double weight;
+    uint64_t coarse_time_ns;
+};
+
+void heap_blocks_add(struct lane *lane, struct site_entry *site, const struct sampled_block *block);
+void heap_blocks_release(uint64_t key);
+
+/* A block that is out of the table while realloc decides its fate. */
+struct moving_block {
+    uint64_t key; /* 0 if it was not sampled */
+    uint64_t recording_serial;
+    uint64_t time_ns;
+    struct live_block block;
+};
+
+void heap_blocks_begin_move(uint64_t key, struct moving_block *moving);
+void heap_blocks_end_move(const struct moving_block *moving, bool was_released);
+
+/* These two are for the thread that controls the profile. A stopped profile stays as it was, so
+ * frees are only noted then; settling applies them when it resumes. */
+void heap_blocks_settle(void);
+void heap_blocks_discard(void);
+
+#endif

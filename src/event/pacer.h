@@ -1,0 +1,41 @@
+/* Chooses a sampler's mean gap: fixed, or adapted to how busy the program is.
+ *
+ * An adaptive pacer samples every call while it has credit, which starts at 12,000 samples and
+ * refills at a little over 1,000 a second. Without credit it doubles the mean every few hundred
+ * samples until they come at about 500 a second, so even a short burst is measured well. It narrows
+ * the mean again as the program calms down. Safe in hooks and signal handlers. */
+#ifndef EVENT_PACER_H
+#define EVENT_PACER_H
+
+#include "recording/layout.h"
+
+struct pacer {
+    _Atomic uint64_t mean;
+    bool is_adaptive;
+    uint64_t narrowest; /* the first mean above 0 */
+    uint64_t widest;
+
+    /* What happened since the last review. */
+    _Alignas(CACHE_LINE) _Atomic uint64_t window_samples;
+    _Atomic uint64_t window_calls; /* estimated, in units of ONE_CALL */
+    _Atomic uint64_t window_start_ns;
+    _Atomic bool is_under_review;
+    double credit;
+};
+
+/* `interval` is a fixed mean, or INTERVAL_ADAPTIVE. */
+void pacer_reset(struct pacer *pacer, uint64_t interval, uint64_t narrowest, uint64_t widest,
+                 uint64_t now_ns);
+
+static inline uint64_t pacer_mean(const struct pacer *pacer)
+{
+    return atomic_load_explicit(&pacer->mean, memory_order_relaxed);
+}
+
+/* Only for an adaptive pacer: a sample stood for `calls`. */
+void pacer_note_sample(struct pacer *pacer, uint64_t calls, uint64_t now_ns);
+
+/* Only for an adaptive pacer: call it now and then between samples, so that calm is noticed. */
+void pacer_note_time(struct pacer *pacer, uint64_t now_ns);
+
+#endif

@@ -1,0 +1,213 @@
+#include "event/sample.h"
+
+#include <sys/prctl.h>
+
+#include "agent/command.h"
+#include "base/sys.h"
+#include "recording/sites.h"
+
+/* A synthetic root may follow the frames that depth= allows. */
+enum { EXTRA_FRAMES = 1 };
+
+static THREAD_LOCAL struct {
+    uint32_t recording_serial; /* of the recording that the next two are for */
+    ref_t thread;
+    pid_t tid;
+    uint32_t suspensions;
+} self;
+
+void sampling_suspend(void)
+{
+    self.suspensions++;
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+void sampling_unsuspend(void)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    self.suspensions--;
+}
+
+bool sampling_is_suspended(void)
+{
+    return self.suspensions > 0;
+}
+
+struct lane *sample_begin(void)
+{
+    struct lane *lane = self.suspensions == 0 ? lane_enter() : NULL;
+    if (!lane)
+        return NULL;
+    if (LIKELY(recording_is_running(lane->recording))) {
+        if (LIKELY(lane_prepare_walk(lane, lane->recording->settings.depth + EXTRA_FRAMES)))
+            return lane;
+        lane_count(lane, COUNTER_SAMPLES_DROPPED, 1);
+    }
+    lane_leave(lane);
+    return NULL;
+}
+
+static void add_root(struct lane *lane, enum synthetic_frame root)
+{
+    lane->scratch->frames[lane->depth++] = frame_make(MODULE_SYNTHETIC, root);
+}
+
+/* False for cstack=no, whose one stack is then in the lane already. */
+static inline bool wants_stack(struct lane *lane)
+{
+    if (LIKELY(lane->recording->settings.stack_mode != CSTACK_NO))
+        return true;
+    lane->depth = 0;
+    lane->reached_root = false;
+    add_root(lane, SYNTHETIC_NO_STACK);
+    return false;
+}
+
+static inline struct walk walk_in(struct lane *lane)
+{
+    const struct recording_settings *settings = &lane->recording->settings;
+    return (struct walk){
+        .method = settings->stack_mode == CSTACK_FP ? WALK_FRAME_POINTER : WALK_DWARF,
+        .scratch = &lane->scratch->walk,
+        .frames = lane->scratch->frames,
+        .capacity = settings->depth,
+    };
+}
+
+static inline void keep_walk(struct lane *lane, const struct walk *walk, bool lacks_mark)
+{
+    lane->depth = walk->count;
+    lane->reached_root = walk->end == WALK_END_ROOT;
+    lane_count(lane, (enum counter)(COUNTER_WALK_END_ROOT + (int)walk->end), 1);
+    if (UNLIKELY(walk->uretprobes > 0))
+        lane_count(lane, COUNTER_URETPROBE_FRAMES, walk->uretprobes);
+    if (UNLIKELY(lacks_mark)) {
+        lane_count(lane, COUNTER_HOOK_PREFIX_NOT_FOUND, 1);
+        add_root(lane, SYNTHETIC_HOOK_PREFIX_NOT_FOUND);
+    } else if (UNLIKELY(walk->end == WALK_END_DEPTH_LIMIT)) {
+        add_root(lane, SYNTHETIC_TRUNCATED);
+    } else if (UNLIKELY(walk->count == 0)) {
+        add_root(lane, SYNTHETIC_NO_STACK);
+    }
+}
+
+void sample_walk_hook(struct lane *lane)
+{
+    if (!wants_stack(lane))
+        return;
+    struct walk walk = walk_in(lane);
+    walk_from_hook(&walk);
+    keep_walk(lane, &walk, !walk.met_mark);
+}
+
+void sample_walk_signal(struct lane *lane, const void *context)
+{
+    if (!wants_stack(lane))
+        return;
+    struct walk walk = walk_in(lane);
+    walk_from_signal(&walk, context);
+    keep_walk(lane, &walk, false);
+}
+
+void sample_walk_blocked(struct lane *lane, pid_t tid, uintptr_t pc, uintptr_t sp)
+{
+    (void)tid;
+    if (!wants_stack(lane))
+        return;
+    struct walk walk = walk_in(lane);
+    walk_blocked_thread(&walk, pc, sp);
+    keep_walk(lane, &walk, false);
+}
+
+/* With no stack or a very short one to keep, a few frames must still be looked at. */
+static NOINLINE bool is_nested_allocation(struct lane *lane)
+{
+    enum { FRAMES_IN_AN_ALLOCATOR = 16 };
+    if (!lane_prepare_walk(lane, FRAMES_IN_AN_ALLOCATOR))
+        return false;
+    struct walk walk = walk_in(lane);
+    walk.capacity = FRAMES_IN_AN_ALLOCATOR;
+    walk.stop_if_nested = true;
+    walk_from_hook(&walk);
+    return walk.nested;
+}
+
+bool sample_walk_allocation(struct lane *lane)
+{
+    enum { SHORT_DEPTH = 16 };
+    const struct recording_settings *settings = &lane->recording->settings;
+    if (UNLIKELY(settings->stack_mode == CSTACK_NO || settings->depth < SHORT_DEPTH) &&
+        is_nested_allocation(lane))
+        return false;
+    if (!wants_stack(lane))
+        return true;
+    struct walk walk = walk_in(lane);
+    walk.stop_if_nested = true;
+    walk_from_hook(&walk);
+    if (walk.nested)
+        return false;
+    keep_walk(lane, &walk, !walk.met_mark);
+    return true;
+}
+
+static void refresh_thread_name(struct recording *recording, ref_t thread)
+{
+    struct thread_entry *entry = recording_at(recording, thread);
+    if (thread)
+        SYS_CALL(SYS_prctl, PR_GET_NAME, entry->name);
+}
+
+static NOINLINE void introduce_thread(struct recording *recording)
+{
+    self.tid = sys_gettid();
+    self.thread = recording_thread(recording, self.tid);
+    refresh_thread_name(recording, self.thread);
+    atomic_signal_fence(memory_order_seq_cst);
+    self.recording_serial = (uint32_t)recording->serial;
+}
+
+ref_t sample_thread(struct lane *lane)
+{
+    if (UNLIKELY(self.recording_serial != (uint32_t)lane->recording->serial))
+        introduce_thread(lane->recording);
+    return self.thread;
+}
+
+pid_t sample_tid(struct lane *lane)
+{
+    sample_thread(lane);
+    return self.tid;
+}
+
+static inline struct site_entry *site_for(struct lane *lane, struct site_identity identity,
+                                          bool is_own_thread)
+{
+    identity.reached_root = lane->reached_root;
+    struct site_query query = {identity, .frames = lane->scratch->frames, .depth = lane->depth};
+    lane_count(lane, COUNTER_SAMPLES_TOTAL, 1);
+    struct site_entry *site = site_find(lane->recording, &query);
+    if (LIKELY(site))
+        return site;
+    /* Threads name themselves after they start. A new stack is rare enough to pay for a look. */
+    if (is_own_thread)
+        refresh_thread_name(lane->recording, identity.thread);
+    return site_add(lane->recording, &query);
+}
+
+struct site_entry *sample_site(struct lane *lane, enum event_kind event, enum activity activity,
+                               ref_t peer)
+{
+    struct site_identity identity = {.thread = sample_thread(lane),
+                                     .peer = peer,
+                                     .event = (uint8_t)event,
+                                     .activity = (uint8_t)activity};
+    return site_for(lane, identity, true);
+}
+
+struct site_entry *sample_site_of(struct lane *lane, enum event_kind event, enum activity activity,
+                                  ref_t thread)
+{
+    struct site_identity identity = {
+        .thread = thread, .event = (uint8_t)event, .activity = (uint8_t)activity};
+    return site_for(lane, identity, false);
+}

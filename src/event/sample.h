@@ -1,0 +1,46 @@
+/* The steps that every event takes to record a sample:
+ *
+ *     struct lane *lane = sample_begin();
+ *     if (lane) {
+ *         sample_walk_hook(lane);
+ *         amount_add(&sample_site(lane, EVENT_LOCK, ACTIVITY_MUTEX, 0)->added, amount, false);
+ *         lane_leave(lane);
+ *     }
+ *
+ * None of them blocks, allocates or changes errno. Safe in hooks and signal handlers. */
+#ifndef EVENT_SAMPLE_H
+#define EVENT_SAMPLE_H
+
+#include <sys/types.h>
+
+#include "recording/lane.h"
+
+/* NULL if no profile is running, if the agent itself is at work on this thread, or (counted) if
+ * there is no memory to take a sample in. */
+struct lane *sample_begin(void);
+
+/* One of these leaves the sample's stack in the lane. */
+void sample_walk_hook(struct lane *lane);
+void sample_walk_signal(struct lane *lane, const void *context);
+void sample_walk_blocked(struct lane *lane, pid_t tid, uintptr_t pc, uintptr_t sp);
+/* False if an allocator made the call on behalf of a hooked one, which counts it. */
+bool sample_walk_allocation(struct lane *lane);
+
+/* Counts the sample and returns its site, for the calling thread. `peer` is a text or 0. */
+struct site_entry *sample_site(struct lane *lane, enum event_kind event, enum activity activity,
+                               ref_t peer);
+
+/* The same for another thread, whose entry is `thread` (recording/sites.h) or 0. */
+struct site_entry *sample_site_of(struct lane *lane, enum event_kind event, enum activity activity,
+                                  ref_t thread);
+
+/* The calling thread's entry in the lane's recording, or 0; and its id. */
+ref_t sample_thread(struct lane *lane);
+pid_t sample_tid(struct lane *lane);
+
+/* Between these, what the agent makes libc do on this thread is not sampled. They nest. */
+void sampling_suspend(void);
+void sampling_unsuspend(void);
+bool sampling_is_suspended(void);
+
+#endif

@@ -1,0 +1,76 @@
+#include "hook/catalog.h"
+
+#include <string.h>
+
+#include "base/hash.h"
+
+enum { ENTRY_LIMIT = 256, PREFIX_BITS = 14, PREFIX_LENGTH = 4 };
+
+static struct catalog_entry entries[ENTRY_LIMIT];
+static size_t entry_count;
+/* A large program has tens of thousands of imports. Their first letters rule out nearly all. */
+static uint8_t prefixes[(1 << PREFIX_BITS) / 8];
+
+static uint32_t prefix_of(const char *name)
+{
+    uint64_t letters = 0;
+    for (size_t i = 0; i < PREFIX_LENGTH && name[i]; i++)
+        letters = letters << 8 | (uint8_t)name[i];
+    return hash_seed(letters) % (1 << PREFIX_BITS);
+}
+
+void catalog_add(const struct hook_family *family)
+{
+    for (size_t i = 0; i < family->count && entry_count < ENTRY_LIMIT; i++) {
+        uint32_t prefix = prefix_of(family->hooks[i].name);
+        prefixes[prefix / 8] |= (uint8_t)(1 << prefix % 8);
+        entries[entry_count++] = (struct catalog_entry){&family->hooks[i], family};
+    }
+}
+
+bool catalog_find(const char *name, struct catalog_entry *entry)
+{
+    uint32_t prefix = prefix_of(name);
+    if (!(prefixes[prefix / 8] & 1 << prefix % 8))
+        return false;
+    for (size_t i = 0; i < entry_count; i++) {
+        if (entries[i].hook->name[0] == name[0] && strcmp(entries[i].hook->name, name) == 0) {
+            *entry = entries[i];
+            return true;
+        }
+    }
+    return false;
+}
+
+const struct catalog_entry *catalog_entries(size_t *count)
+{
+    *count = entry_count;
+    return entries;
+}
+
+bool catalog_is_wanted(struct catalog_entry entry)
+{
+    enum hook_demand demand = entry.family->demand;
+    return demand == HOOKS_ALL || (demand == HOOKS_RELEASES && entry.hook->roles & HOOK_RELEASES);
+}
+
+uintptr_t hook_variant_for(const struct hook *hook, uintptr_t target)
+{
+    for (size_t i = 0; i < HOOK_VARIANTS; i++)
+        if (atomic_load(&hook->targets[i]) == target)
+            return (uintptr_t)hook->variants[i];
+    for (size_t i = 0; i < HOOK_VARIANTS; i++) {
+        uintptr_t unused = 0;
+        if (atomic_compare_exchange_strong(&hook->targets[i], &unused, target) || unused == target)
+            return (uintptr_t)hook->variants[i];
+    }
+    return 0;
+}
+
+uintptr_t hook_target_of(const struct hook *hook, uintptr_t address)
+{
+    for (size_t i = 0; i < HOOK_VARIANTS; i++)
+        if ((uintptr_t)hook->variants[i] == address)
+            return atomic_load(&hook->targets[i]);
+    return 0;
+}

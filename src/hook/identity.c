@@ -1,0 +1,205 @@
+#include "hook/identity.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <link.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+
+#include "base/cursor.h"
+#include "base/sys.h"
+#include "hook/mapped_path.h"
+#include "recording/modules.h"
+#include "unwind/safe_read.h"
+
+/* Static, because a signal handler's stack may be tiny. */
+struct workspace {
+    char path[PATH_MAX];
+    uint8_t notes[1024];
+    Elf64_Phdr header;
+    struct module_facts facts;
+    struct stat status;
+};
+
+static bool read_header(const struct code_module *module, uint16_t index, Elf64_Phdr *header)
+{
+    return safe_read(header, (uintptr_t)module->program_headers + index * sizeof *header,
+                     sizeof *header);
+}
+
+static void find_build_id(struct cursor notes, uint64_t alignment, struct module_facts *facts)
+{
+    while (notes.left > 0) {
+        uint32_t name_size = cursor_u32(&notes);
+        uint32_t size = cursor_u32(&notes);
+        uint32_t type = cursor_u32(&notes);
+        const uint8_t *name = cursor_take(&notes, align_up(12 + (uint64_t)name_size, alignment) - 12);
+        const uint8_t *id = cursor_take(&notes, size);
+        if (!notes.failed && type == NT_GNU_BUILD_ID && name_size == 4 &&
+            memcmp(name, "GNU", 4) == 0 && size <= BUILD_ID_LIMIT) {
+            facts->build_id_size = (uint8_t)size;
+            memcpy(facts->build_id, id, size);
+        }
+        cursor_take(&notes, align_up(size, alignment) - size);
+    }
+}
+
+static void read_build_id(const struct code_module *module, struct workspace *work)
+{
+    for (uint16_t i = 0; i < module->program_header_count; i++) {
+        if (!read_header(module, i, &work->header) || work->header.p_type != PT_NOTE)
+            continue;
+        size_t size = min_u64(work->header.p_filesz, sizeof work->notes);
+        if (safe_read(work->notes, module->bias + work->header.p_vaddr, size))
+            find_build_id(cursor_over(work->notes, size), work->header.p_align == 8 ? 8 : 4,
+                          &work->facts);
+        if (work->facts.build_id_size > 0)
+            return;
+    }
+}
+
+static bool read_status(struct workspace *work)
+{
+    return SYS_CALL(SYS_newfstatat, AT_FDCWD, work->path, &work->status, 0) == 0;
+}
+
+static module_id register_module(const struct code_module *module, struct workspace *work)
+{
+    struct module_facts *facts = &work->facts;
+    *facts = (struct module_facts){.start = module->start, .limit = module->end};
+    facts->bias = module->bias;
+    read_build_id(module, work);
+    if (facts->build_id_size == 0) {
+        /* For a file that is gone, a size that no successor can have. */
+        bool exists = read_status(work);
+        facts->file_size = exists ? (uint64_t)work->status.st_size : UINT64_MAX;
+        facts->inode = exists ? work->status.st_ino : 0;
+        facts->modified_ns = exists ? (uint64_t)work->status.st_mtim.tv_sec * NS_PER_SECOND +
+                                          (uint64_t)work->status.st_mtim.tv_nsec
+                                    : 0;
+    }
+    return module_register(work->path, facts);
+}
+
+/* Puts the working directory before a relative path, in place. */
+static void make_absolute(struct workspace *work)
+{
+    char *directory = (char *)work->notes;
+    long size = work->path[0] == '/' ? 0 : SYS_CALL(SYS_getcwd, directory, sizeof work->notes);
+    const char *relative = work->path + (strncmp(work->path, "./", 2) == 0 ? 2 : 0);
+    size_t relative_size = strlen(relative) + 1;
+    if (size <= 0 || (size_t)size + relative_size > sizeof work->path)
+        return;
+    memmove(work->path + size, relative, relative_size);
+    memcpy(work->path, directory, (size_t)size - 1);
+    work->path[size - 1] = '/';
+}
+
+static void set_path(struct workspace *work, const char *path)
+{
+    size_t length = strnlen(path, sizeof work->path - 1);
+    memcpy(work->path, path, length);
+    work->path[length] = '\0';
+}
+
+static void find_path(const struct code_module *module, const char *name, struct workspace *work)
+{
+    uintptr_t vdso = getauxval(AT_SYSINFO_EHDR);
+    if (vdso >= module->start && vdso < module->end) {
+        set_path(work, "[vdso]");
+        return;
+    }
+    set_path(work, name);
+    make_absolute(work);
+    /* The loader's name will not do for the program, after a chdir, or for /proc/self/fd/N. */
+    bool is_usable = *name && strncmp(name, "/proc/", 6) != 0 && (*name == '/' || read_status(work));
+    if (is_usable || mapped_path_at(module->start, work->path))
+        return;
+    const char *executed = (const char *)getauxval(AT_EXECFN);
+    set_path(work, *name || !executed ? name : executed);
+    make_absolute(work);
+}
+
+void identify_module(struct code_module *module, const char *name)
+{
+    static struct workspace work;
+    find_path(module, name, &work);
+    module->id = register_module(module, &work);
+}
+
+#ifdef DLFO_STRUCT_HAS_EH_DBASE
+
+enum { LATE_WORKSPACES = 4 };
+static atomic_bool late_workspace_is_taken[LATE_WORKSPACES];
+
+static bool read_name(char *name, uintptr_t address)
+{
+    enum { STEP = 256 }; /* aligned pieces never reach into a page that the name does not */
+    for (size_t length = 0; length + STEP < PATH_MAX;) {
+        size_t size = STEP - (address + length) % STEP;
+        if (!safe_read(name + length, address + length, size))
+            return false;
+        if (memchr(name + length, 0, size))
+            return true;
+        length += size;
+    }
+    return false;
+}
+
+static bool describe_late(const struct dl_find_object *found, struct code_module *module,
+                          struct workspace *work)
+{
+    uintptr_t start = (uintptr_t)found->dlfo_map_start;
+    struct link_map link;
+    Elf64_Ehdr header;
+    if (!safe_read(&link, (uintptr_t)found->dlfo_link_map, sizeof link) ||
+        !safe_read(&header, start, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
+        !read_name(work->path, (uintptr_t)link.l_name))
+        return false;
+    *module = (struct code_module){.start = start,
+                                   .end = (uintptr_t)found->dlfo_map_end,
+                                   .bias = link.l_addr,
+                                   .program_headers = (const void *)(start + header.e_phoff),
+                                   .program_header_count = header.e_phnum};
+    make_absolute(work);
+    module->id = register_module(module, work);
+    return true;
+}
+
+bool identify_late_module(uintptr_t address, struct code_module *module)
+{
+    static struct workspace workspaces[LATE_WORKSPACES];
+    struct dl_find_object found;
+    if (_dl_find_object((void *)address, &found) != 0)
+        return false;
+    for (size_t i = 0; i < LATE_WORKSPACES; i++) {
+        if (atomic_exchange(&late_workspace_is_taken[i], true))
+            continue;
+        bool is_described = describe_late(&found, module, &workspaces[i]);
+        atomic_store(&late_workspace_is_taken[i], false);
+        return is_described;
+    }
+    return false;
+}
+
+void identity_after_fork_in_child(void)
+{
+    for (size_t i = 0; i < LATE_WORKSPACES; i++)
+        late_workspace_is_taken[i] = false;
+}
+
+#else
+
+bool identify_late_module(uintptr_t address, struct code_module *module)
+{
+    (void)address;
+    (void)module;
+    return false;
+}
+
+void identity_after_fork_in_child(void)
+{
+}
+
+#endif

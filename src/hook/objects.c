@@ -1,0 +1,165 @@
+#include "hook/objects.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include "cpu_relocations.h"
+#include "hook/identity.h"
+
+#ifdef __GLIBC__
+enum { LOADER_CAN_UNLOAD = true };
+#else
+enum { LOADER_CAN_UNLOAD = false };
+#endif
+
+struct census {
+    struct dl_phdr_info *infos;
+    size_t capacity;
+    size_t count;
+};
+
+/* Allocates nothing: leaving the callback by longjmp would keep the loader's lock held. */
+static int note_object(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)size;
+    struct census *census = context;
+    if (census->count < census->capacity)
+        census->infos[census->count] = *info;
+    census->count++;
+    return 0;
+}
+
+static struct census take_census(struct arena *arena, size_t unfinished)
+{
+    struct census counted = {0};
+    dl_iterate_phdr(note_object, &counted);
+    struct census census = {ARENA_NEW(arena, struct dl_phdr_info, counted.count), counted.count, 0};
+    dl_iterate_phdr(note_object, &census);
+    census.count = counted.count - min_u64(unfinished, counted.count);
+    return census;
+}
+
+/* Catches the one case that waiting for the loader cannot: this very thread is in the middle of
+ * loading the object, and got here from an allocator or a resolver. */
+static bool is_relocated(const struct image *image)
+{
+#ifdef DLFO_STRUCT_HAS_EH_DBASE
+    struct dl_find_object found;
+    return _dl_find_object((void *)image->start, &found) == 0;
+#else
+    (void)image;
+    return true;
+#endif
+}
+
+static bool classify(const Elf64_Rela *relocation, enum slot_kind *kind)
+{
+    uint32_t type = ELF64_R_TYPE(relocation->r_info);
+    *kind = type == RELOCATION_CALL ? SLOT_CALL : type == RELOCATION_DATA ? SLOT_DATA : SLOT_ADDRESS;
+    return (type == RELOCATION_CALL || type == RELOCATION_ADDRESS || type == RELOCATION_DATA) &&
+           relocation->r_addend == 0 && relocation->r_offset % sizeof(uintptr_t) == 0;
+}
+
+static void find_slots(struct arena *arena, struct object *object)
+{
+    const struct image *image = &object->image;
+    const struct relocations tables[] = {image->for_data, image->for_calls};
+    VECTOR(struct slot) slots = {0};
+    for (size_t t = 0; t < COUNT_OF(tables); t++) {
+        for (size_t i = 0; i < tables[t].count; i++) {
+            const Elf64_Rela *relocation = &tables[t].entries[i];
+            struct slot slot = {.symbol = (uint32_t)ELF64_R_SYM(relocation->r_info)};
+            if (!classify(relocation, &slot.kind) ||
+                !catalog_find(image->strings + image->symbols[slot.symbol].st_name, &slot.hook))
+                continue;
+            slot.address = (_Atomic uintptr_t *)(image->bias + relocation->r_offset);
+            *VECTOR_PUSH(arena, &slots) = slot;
+        }
+    }
+    object->slots = slots.items;
+    object->slot_count = slots.count;
+}
+
+static void describe(struct arena *arena, struct object *object, const char *name)
+{
+    const struct image *image = &object->image;
+    bool is_agent = image_contains(image, (uintptr_t)objects_list);
+    object->name = name;
+    object->module = (struct code_module){.start = image->start,
+                                          .end = image->end,
+                                          .bias = image->bias,
+                                          .program_headers = image->headers,
+                                          .program_header_count = image->header_count,
+                                          .is_permanent = is_agent || !LOADER_CAN_UNLOAD,
+                                          .is_agent = is_agent};
+    identify_module(&object->module, name);
+    if (!is_agent)
+        find_slots(arena, object);
+}
+
+static bool answers_to(const struct object *object, const char *needed)
+{
+    const char *slash = strrchr(object->name, '/');
+    return (object->image.soname && strcmp(object->image.soname, needed) == 0) ||
+           strcmp(object->name, needed) == 0 || (slash && strcmp(slash + 1, needed) == 0);
+}
+
+static size_t index_of_needed(const struct object_list *list, const char *needed)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (answers_to(&list->items[i], needed))
+            return i;
+    return 0;
+}
+
+/* The loader lists the program, what is preloaded and all that they need before anything that
+ * dlopen brought. So the last object that an earlier one needs ends that part of the list. */
+static void mark_those_that_came_with_program(const struct object_list *list)
+{
+    for (size_t i = 0, last = 0; i <= last && i < list->count; i++) {
+        struct object *object = &list->items[i];
+        object->came_with_program = true;
+        object->module.is_permanent = true;
+        object->may_bind_deep = false;
+        const Elf64_Dyn *entry = object->image.strings ? object->image.dynamic : NULL;
+        for (; entry && entry->d_tag != DT_NULL; entry++)
+            if (entry->d_tag == DT_NEEDED)
+                last = max_u64(last, index_of_needed(list, object->image.strings + entry->d_un.d_val));
+    }
+}
+
+static void carry_over(struct arena *arena, struct object *object, const struct object *earlier)
+{
+    *object = *earlier;
+    object->slots = (struct slot *)arena_copy(arena, earlier->slots,
+                                              earlier->slot_count * sizeof *earlier->slots);
+}
+
+void objects_list(struct arena *arena, const struct listing *listing, struct object_list *list)
+{
+    struct census census = take_census(arena, listing->unfinished);
+    *list = (struct object_list){.items = ARENA_NEW(arena, struct object, census.capacity)};
+    for (; list->count < listing->unchanged && list->count < census.capacity; list->count++)
+        carry_over(arena, &list->items[list->count], &listing->earlier->items[list->count]);
+    for (; list->count < census.count; list->count++) {
+        const struct dl_phdr_info *info = &census.infos[list->count];
+        struct object *object = &list->items[list->count];
+        image_read(&object->image, info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum);
+        if (listing->unchanged > 0 && !is_relocated(&object->image))
+            break;
+        /* musl names the program as it was started, which may not be a path. */
+        describe(arena, object, list->count > 0 && info->dlpi_name ? info->dlpi_name : "");
+        object->may_bind_deep = listing->may_bind_deep;
+    }
+    list->is_whole = list->count >= census.capacity;
+    if (listing->unchanged == 0)
+        mark_those_that_came_with_program(list);
+}
+
+struct object *objects_containing(const struct object_list *list, uintptr_t address)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (image_contains(&list->items[i].image, address))
+            return &list->items[i];
+    return NULL;
+}

@@ -1,0 +1,57 @@
+/* The list of loaded objects, each with the slots through which it calls hooked functions.
+ *
+ * A list may be used only inside the dl_iterate_phdr callback that made it or found it still
+ * current: there the loader can neither add nor unmap an object. Not for hooks or handlers. */
+#ifndef HOOK_OBJECTS_H
+#define HOOK_OBJECTS_H
+
+#include "base/arena.h"
+#include "hook/catalog.h"
+#include "hook/image.h"
+#include "unwind/code_map.h"
+
+enum slot_kind {
+    SLOT_CALL,    /* only the PLT reads it; it may still lead to the lazy resolver */
+    SLOT_ADDRESS, /* also the function's address, as this object sees it */
+    SLOT_DATA,    /* a variable that began as that address */
+};
+
+struct slot {
+    _Atomic uintptr_t *address;
+    struct catalog_entry hook;
+    uint32_t symbol;
+    enum slot_kind kind;
+    bool trouble_is_counted;
+};
+
+struct object {
+    struct image image;
+    struct code_module module;
+    const char *name;
+    bool came_with_program; /* so it looks symbols up in the global scope, in the list's order */
+    bool may_bind_deep;     /* it may have been opened with RTLD_DEEPBIND */
+    bool is_left_unhooked;  /* by nohook= */
+    struct slot *slots;
+    size_t slot_count;
+};
+
+struct object_list {
+    struct object *items; /* in load order; the program is first */
+    size_t count;
+    bool is_whole; /* no object was left out for being unfinished */
+};
+
+struct listing {
+    /* An earlier list, and how many of its first objects are certain to be still loaded. */
+    const struct object_list *earlier;
+    size_t unchanged;
+    size_t unfinished; /* how many of the last objects may not be relocated yet */
+    bool may_bind_deep;
+};
+
+void objects_list(struct arena *arena, const struct listing *listing, struct object_list *list);
+
+/* NULL if there is none. */
+struct object *objects_containing(const struct object_list *list, uintptr_t address);
+
+#endif

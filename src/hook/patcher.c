@@ -1,0 +1,269 @@
+#include "hook/patcher.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <pthread.h>
+
+#include "base/sys.h"
+#include "hook/identity.h"
+#include "hook/slots.h"
+#include "recording/lane.h"
+
+enum { FORK_PATIENCE_NS = NS_PER_SECOND, FORK_STEP_NS = 20 * NS_PER_US };
+
+struct loader_counts {
+    uint64_t adds;
+    uint64_t removals;
+};
+
+struct snapshot {
+    struct arena arena;
+    struct object_list list;
+    struct loader_counts counts;
+};
+
+/* Taken only inside the loader's own lock; nothing else is taken inside it. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct snapshot current;
+static struct slot_troubles troubles;
+static _Atomic uint64_t failed_scans;
+static _Atomic bool has_seen_deep_binding;
+static _Atomic bool has_watched_every_load;
+static object_inspector *_Atomic watcher;
+static bool (*_Atomic exclusion)(const char *name);
+
+static _Atomic uint32_t scans_under_way;
+static _Atomic uint32_t forks_under_way;
+
+struct scan {
+    bool is_forced;
+    bool is_new_profile;
+    object_inspector *inspect;
+    void *context;
+
+    bool is_needed;
+    struct loader_counts finished; /* all that was loaded by then is relocated */
+    struct loader_counts now;
+    int result;
+};
+
+static int publish_code(struct arena *arena, const struct object_list *list)
+{
+    struct code_module *modules = ARENA_NEW(arena, struct code_module, list->count);
+    for (size_t i = 0; i < list->count; i++)
+        modules[i] = list->items[i].module;
+    return code_map_publish(modules, list->count);
+}
+
+/* Frees the variants of targets that were unloaded, and notes which objects are allocators. */
+static void review_targets(const struct object_list *list, bool may_free)
+{
+    size_t count;
+    const struct catalog_entry *entries = catalog_entries(&count);
+    for (size_t i = 0; i < count; i++) {
+        const struct hook *hook = entries[i].hook;
+        for (size_t variant = 0; variant < HOOK_VARIANTS; variant++) {
+            uintptr_t target = atomic_load(&hook->targets[variant]);
+            struct object *definer = target ? objects_containing(list, target) : NULL;
+            if (definer && hook->roles & HOOK_ALLOCATOR)
+                definer->module.is_allocator = true;
+            else if (target && !definer && may_free)
+                atomic_store(&hook->targets[variant], 0);
+        }
+    }
+}
+
+static size_t count_unchanged(const struct scan *scan)
+{
+    if (scan->now.removals == current.counts.removals)
+        return current.list.count;
+    size_t count = 0;
+    while (count < current.list.count && current.list.items[count].came_with_program)
+        count++;
+    return count;
+}
+
+static void forget_troubles(const struct object_list *list)
+{
+    troubles = (struct slot_troubles){0};
+    for (size_t i = 0; i < list->count; i++)
+        for (size_t slot = 0; slot < list->items[i].slot_count; slot++)
+            list->items[i].slots[slot].trouble_is_counted = false;
+}
+
+static int relist_and_patch(struct arena *arena, void *context, struct error *error)
+{
+    (void)error;
+    const struct scan *scan = context;
+    struct listing listing = {.earlier = &current.list,
+                              .unchanged = count_unchanged(scan),
+                              .unfinished = scan->now.adds - scan->finished.adds,
+                              .may_bind_deep = has_seen_deep_binding || !has_watched_every_load};
+    struct object_list list;
+    objects_list(arena, &listing, &list);
+    if (scan->is_new_profile)
+        forget_troubles(&list);
+    review_targets(&list, list.is_whole);
+    bool (*is_unhooked)(const char *) = exclusion;
+    for (size_t i = 0; i < list.count; i++) {
+        list.items[i].is_left_unhooked = is_unhooked && is_unhooked(list.items[i].name);
+        slots_update(&list, &list.items[i], &troubles);
+    }
+    review_targets(&list, false);
+    int result = publish_code(arena, &list);
+
+    /* The new list keeps this arena, and the old one's is released in its place. */
+    struct arena old = current.arena;
+    current = (struct snapshot){*arena, list, scan->now};
+    current.list.is_whole &= result == 0;
+    *arena = old;
+    return result;
+}
+
+static struct loader_counts counts_in(const struct dl_phdr_info *info)
+{
+    return (struct loader_counts){info->dlpi_adds, info->dlpi_subs};
+}
+
+static bool is_up_to_date(struct loader_counts now)
+{
+    return current.list.is_whole && now.adds == current.counts.adds &&
+           now.removals == current.counts.removals;
+}
+
+static int check_inside_loader(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)size;
+    struct scan *scan = context;
+    scan->finished = counts_in(info);
+    pthread_mutex_lock(&lock);
+    scan->is_needed = scan->is_forced || scan->inspect || !is_up_to_date(scan->finished);
+    pthread_mutex_unlock(&lock);
+    return 1;
+}
+
+static int scan_inside_loader(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)size;
+    struct scan *scan = context;
+    struct error error;
+    scan->now = counts_in(info);
+    pthread_mutex_lock(&lock);
+    if (scan->is_forced || !is_up_to_date(scan->now)) {
+        scan->result = arena_run(relist_and_patch, scan, &error);
+        object_inspector *watch = watcher;
+        if (scan->result == 0 && watch)
+            watch(&current.list, NULL);
+    }
+    if (scan->result == 0 && scan->inspect)
+        scan->inspect(&current.list, scan->context);
+    pthread_mutex_unlock(&lock);
+    return 1;
+}
+
+/* Both sides give up after a while, as either may be waiting for a lock that the other holds. */
+static void wait_for_zero(const _Atomic uint32_t *count)
+{
+    uint64_t deadline = sys_monotonic_ns() + FORK_PATIENCE_NS;
+    while (atomic_load(count) > 0 && sys_monotonic_ns() < deadline)
+        sys_sleep_ns(FORK_STEP_NS);
+}
+
+static void inside_loader(int (*callback)(struct dl_phdr_info *, size_t, void *), struct scan *scan)
+{
+    scans_under_way++;
+    for (int tries = 0; forks_under_way > 0 && tries < 8; tries++) {
+        scans_under_way--;
+        wait_for_zero(&forks_under_way);
+        scans_under_way++;
+    }
+    dl_iterate_phdr(callback, scan);
+    scans_under_way--;
+}
+
+/* dladdr takes the lock that dlopen holds throughout, and has no other effect. */
+static void wait_for_loads_in_progress(void)
+{
+    Dl_info unused;
+    dladdr(&current, &unused);
+}
+
+static int run_scan(struct scan *scan)
+{
+    inside_loader(check_inside_loader, scan);
+    if (!scan->is_needed)
+        return 0;
+    wait_for_loads_in_progress();
+    inside_loader(scan_inside_loader, scan);
+    failed_scans += scan->result < 0;
+    return scan->result;
+}
+
+int patcher_apply(bool is_new_profile)
+{
+    code_map_set_finder(identify_late_module);
+    int result = run_scan(&(struct scan){.is_forced = true, .is_new_profile = is_new_profile});
+    struct catalog_entry loader;
+    has_watched_every_load = catalog_find("dlopen", &loader) && catalog_is_wanted(loader);
+    return result;
+}
+
+void patcher_follow_loader(void)
+{
+    struct scan scan = {0};
+    run_scan(&scan);
+    if (scan.is_needed)
+        patcher_report_troubles();
+}
+
+void patcher_inspect(object_inspector *inspect, void *context)
+{
+    run_scan(&(struct scan){.inspect = inspect, .context = context});
+}
+
+void patcher_set_watcher(object_inspector *inspect)
+{
+    watcher = inspect;
+}
+
+void patcher_set_exclusion(bool (*is_unhooked)(const char *name))
+{
+    exclusion = is_unhooked;
+}
+
+void patcher_expect_deep_binding(void)
+{
+    has_seen_deep_binding = true;
+}
+
+void patcher_report_troubles(void)
+{
+    pthread_mutex_lock(&lock);
+    struct slot_troubles found = troubles;
+    troubles = (struct slot_troubles){0};
+    pthread_mutex_unlock(&lock);
+    count_event(COUNTER_HOOK_SLOTS_UNWRITABLE, found.unwritable);
+    count_event(COUNTER_HOOK_SLOTS_AMBIGUOUS, found.ambiguous);
+    count_event(COUNTER_HOOK_TARGETS_EXHAUSTED, found.without_variant);
+    count_event(COUNTER_HOOK_SCANS_FAILED, atomic_exchange(&failed_scans, 0));
+}
+
+void patcher_before_fork(void)
+{
+    forks_under_way++;
+    wait_for_zero(&scans_under_way);
+}
+
+void patcher_after_fork_in_parent(void)
+{
+    forks_under_way--;
+}
+
+void patcher_after_fork_in_child(void)
+{
+    forks_under_way = 0;
+    scans_under_way = 0;
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    identity_after_fork_in_child();
+}

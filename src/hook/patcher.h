@@ -1,0 +1,41 @@
+/* Keeps every loaded object's slots, and the unwinder's map of code, in step with the loader.
+ *
+ * All the work is done inside dl_iterate_phdr, where no object can be unmapped, and only on objects
+ * that the loader has finished. It never calls dlopen or dlsym, never allocates from the host, and
+ * may be called from any thread. Not for allocation hooks or signal handlers. */
+#ifndef HOOK_PATCHER_H
+#define HOOK_PATCHER_H
+
+#include "hook/objects.h"
+
+/* After a change to any family's `demand`. `is_new_profile` has lasting troubles counted anew.
+ * Returns 0 or -ENOMEM. */
+int patcher_apply(bool is_new_profile);
+
+/* From the next patcher_apply on, objects whose name `is_unhooked` accepts are left as they are.
+ * The name is the loader's, which is empty for the program. */
+void patcher_set_exclusion(bool (*is_unhooked)(const char *name));
+
+/* Catches up with libraries that were loaded or unloaded. Cheap when there are none. */
+void patcher_follow_loader(void);
+
+/* Says that libraries loaded from now on may have been opened with RTLD_DEEPBIND. */
+void patcher_expect_deep_binding(void);
+
+/* Moves the counts of slots that could not be hooked into the current recording. */
+void patcher_report_troubles(void);
+
+/* Calls `inspect` with the current list, which is valid only during the call. It must not call the
+ * loader. Does nothing if there is no memory for a list. */
+typedef void object_inspector(const struct object_list *list, void *context);
+void patcher_inspect(object_inspector *inspect, void *context);
+
+/* Has `inspect` called after each scan that found a change, under the same rule. One at most. */
+void patcher_set_watcher(object_inspector *inspect);
+
+/* A fork waits for scans to leave the loader, whose lock a child would otherwise inherit held. */
+void patcher_before_fork(void);
+void patcher_after_fork_in_parent(void);
+void patcher_after_fork_in_child(void);
+
+#endif

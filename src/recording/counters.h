@@ -1,0 +1,26 @@
+/* The built-in counters: those of counters.def, then one for each way a walk can end.
+ * Safe anywhere. */
+#ifndef RECORDING_COUNTERS_H
+#define RECORDING_COUNTERS_H
+
+#include "base/compiler.h"
+
+enum counter {
+#define COUNTER(symbol, name, is_loss, meaning) COUNTER_##symbol,
+#include "recording/counters.def"
+#undef COUNTER
+#define WALK_END(symbol, name, meaning) COUNTER_WALK_END_##symbol,
+#include "unwind/walk_ends.def"
+#undef WALK_END
+    COUNTER_COUNT,
+};
+
+struct counter_description {
+    const char *name;
+    const char *meaning;
+    bool is_loss;
+};
+
+extern const struct counter_description counter_descriptions[COUNTER_COUNT];
+
+#endif

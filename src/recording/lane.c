@@ -1,0 +1,181 @@
+#include "recording/lane.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/sys.h"
+
+/* One is needed for each thread that is descheduled in the middle of a sample. */
+enum { LANE_COUNT = 32768 };
+enum { DRAIN_PATIENCE_NS = NS_PER_SECOND, DRAIN_STEP_NS = 50 * NS_PER_US };
+
+/* Draining waits for a mark to go, as a busy thread may retake its lane before it is seen free. */
+enum lane_state { LANE_FREE, LANE_TAKEN, LANE_AWAITED };
+
+static struct lane lanes[LANE_COUNT];
+static _Atomic uint32_t lanes_ever_used;
+/* Samples and frees that found no lane, until someone who has one can count them. */
+static _Atomic uint64_t turned_away;
+
+/* Points into a page that the kernel zeroes in a child, however it was forked: the child must not
+ * write to a recording that it shares with its parent. */
+static struct recording *_Atomic no_recording;
+static struct recording *_Atomic *_Atomic current = &no_recording;
+
+static THREAD_LOCAL struct {
+    uint16_t usual_lane;
+    uint8_t lanes_held;
+    bool is_forking;
+} self;
+
+static bool try_take(struct lane *lane)
+{
+    uint32_t expected = LANE_FREE;
+    return atomic_compare_exchange_strong(&lane->state, &expected, LANE_TAKEN);
+}
+
+static NOINLINE struct lane *take_any(void)
+{
+    for (uint32_t index = 0; index < LANE_COUNT; index++) {
+        if (atomic_load_explicit(&lanes[index].state, memory_order_relaxed) != LANE_FREE ||
+            !try_take(&lanes[index]))
+            continue;
+        lanes[index].shard = index < PRIVATE_SHARDS ? index : SHARED_SHARD;
+        uint32_t used = atomic_load(&lanes_ever_used);
+        while (used <= index && !atomic_compare_exchange_weak(&lanes_ever_used, &used, index + 1))
+            continue;
+        self.usual_lane = (uint16_t)index;
+        return &lanes[index];
+    }
+    atomic_fetch_add(&turned_away, 1);
+    return NULL;
+}
+
+/* Other fork handlers run before ours, and qemu and old kernels do not wipe the page. */
+static bool belongs_to_parent(const struct recording *recording)
+{
+    return self.is_forking && recording->pid != (uint32_t)sys_getpid();
+}
+
+struct lane *lane_enter(void)
+{
+    struct lane *lane = &lanes[self.usual_lane];
+    if (UNLIKELY(!try_take(lane)) && !(lane = take_any()))
+        return NULL;
+    self.lanes_held++;
+    /* Read after the lane is taken: either lanes_drain sees the lane, or we see the change. */
+    lane->recording = atomic_load(atomic_load_explicit(&current, memory_order_acquire));
+    if (UNLIKELY(!lane->recording || belongs_to_parent(lane->recording))) {
+        lane_leave(lane);
+        return NULL;
+    }
+    if (UNLIKELY(atomic_load_explicit(&turned_away, memory_order_relaxed)))
+        lane_count(lane, COUNTER_SAMPLES_DROPPED, atomic_exchange(&turned_away, 0));
+    return lane;
+}
+
+void lane_leave(struct lane *lane)
+{
+    self.lanes_held--;
+    atomic_store_explicit(&lane->state, LANE_FREE, memory_order_release);
+}
+
+bool lane_is_outermost(void)
+{
+    return self.lanes_held == 1;
+}
+
+static size_t scratch_size(uint32_t frames)
+{
+    return sizeof(struct lane_scratch) + frames * sizeof(frame_t);
+}
+
+bool lane_prepare_walk(struct lane *lane, uint32_t frames)
+{
+    if (LIKELY(frames <= lane->frame_capacity))
+        return true;
+    struct lane_scratch *larger = sys_map(scratch_size(frames));
+    if (!larger)
+        return false;
+    struct lane_scratch *smaller = lane->scratch;
+    size_t smaller_size = scratch_size(lane->frame_capacity);
+    /* In this order, a fork at any point leaves the child a usable lane. */
+    lane->scratch = larger;
+    atomic_signal_fence(memory_order_seq_cst);
+    lane->frame_capacity = frames;
+    if (smaller)
+        sys_unmap(smaller, smaller_size);
+    return true;
+}
+
+void count_event(enum counter counter, uint64_t amount)
+{
+    struct lane *lane = lane_enter();
+    if (lane) {
+        lane_count(lane, counter, amount);
+        lane_leave(lane);
+    }
+}
+
+int lanes_init(void)
+{
+    enum { ADVICE_WIPE_ON_FORK = 18 };
+    if (current != &no_recording)
+        return 0;
+    struct recording *_Atomic *page = sys_map(sizeof *page);
+    if (!page)
+        return -ENOMEM;
+    SYS_CALL(SYS_madvise, page, sizeof *page, ADVICE_WIPE_ON_FORK);
+    current = page;
+    return 0;
+}
+
+void lanes_connect(struct recording *recording)
+{
+    atomic_store(current, recording);
+}
+
+static uint32_t lanes_to_check(void)
+{
+    /* Every thread tries the first lane without announcing it. */
+    return (uint32_t)max_u64(atomic_load(&lanes_ever_used), 1);
+}
+
+bool lanes_drain(void)
+{
+    uint32_t count = lanes_to_check();
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t expected = LANE_TAKEN;
+        atomic_compare_exchange_strong(&lanes[i].state, &expected, LANE_AWAITED);
+    }
+    uint64_t deadline = sys_monotonic_ns() + DRAIN_PATIENCE_NS;
+    for (uint32_t i = 0; i < count; i++) {
+        while (atomic_load(&lanes[i].state) == LANE_AWAITED) {
+            if (sys_monotonic_ns() > deadline)
+                return false;
+            sys_sleep_ns(DRAIN_STEP_NS);
+        }
+    }
+    return true;
+}
+
+void lanes_before_fork(void)
+{
+    self.is_forking = true;
+}
+
+void lanes_after_fork_in_parent(void)
+{
+    self.is_forking = false;
+}
+
+bool lanes_after_fork_in_child(void)
+{
+    lanes_connect(NULL);
+    self.is_forking = false;
+    if (self.lanes_held > 0)
+        return true;
+    for (uint32_t i = 0; i < lanes_to_check(); i++)
+        atomic_store(&lanes[i].state, LANE_FREE);
+    return false;
+}

@@ -1,0 +1,66 @@
+/* Lanes: the only way from a hook or handler to the current recording.
+ *
+ * A thread holds a lane for the length of one sample, never across a call into the host. The lane
+ * gives it scratch memory that is neither on its stack nor tied to its life, and keeps the
+ * recording mapped. A signal handler that interrupts a sample simply takes another lane, so nobody
+ * ever waits. Safe in hooks and signal handlers, unless a function says otherwise. */
+#ifndef RECORDING_LANE_H
+#define RECORDING_LANE_H
+
+#include "recording/recording.h"
+#include "unwind/walk.h"
+
+struct lane {
+    _Alignas(CACHE_LINE) _Atomic uint32_t state;
+    uint32_t shard;
+    struct recording *recording;
+    /* The lane's scratch memory; NULL until lane_prepare_walk has succeeded. */
+    struct lane_scratch *scratch;
+    uint32_t frame_capacity;
+    /* The stack of the sample being taken, in scratch->frames. */
+    uint32_t depth;
+    bool reached_root;
+};
+
+struct lane_scratch {
+    struct walk_scratch walk;
+    frame_t frames[];
+};
+
+/* NULL if there is no recording. The recording may be stopped. */
+struct lane *lane_enter(void);
+void lane_leave(struct lane *lane);
+
+/* Whether the calling thread holds just one lane, and so has not interrupted a sample. */
+bool lane_is_outermost(void);
+
+/* Makes room for `frames` frames. False if there is no memory. */
+bool lane_prepare_walk(struct lane *lane, uint32_t frames);
+
+static inline void lane_count(const struct lane *lane, enum counter counter, uint64_t amount)
+{
+    shared_add(&lane->recording->counters[lane->shard].values[counter], amount,
+               lane->shard != SHARED_SHARD);
+}
+
+/* Counts in the current recording, if there is one, for a caller that holds no lane. */
+void count_event(enum counter counter, uint64_t amount);
+
+/* The rest is for the one thread that controls the profile, outside hooks and handlers. */
+
+/* Returns 0 or -ENOMEM. */
+int lanes_init(void);
+
+/* Leads new lanes to `recording`, which may be NULL. */
+void lanes_connect(struct recording *recording);
+
+/* Waits until every lane that is held now has been left. Gives up, with false, on a thread that is
+ * suspended in a sample or has jumped out of one. */
+bool lanes_drain(void);
+
+/* Around a fork. In the child, the last returns whether this thread was itself in a lane. */
+void lanes_before_fork(void);
+void lanes_after_fork_in_parent(void);
+bool lanes_after_fork_in_child(void);
+
+#endif

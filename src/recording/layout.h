@@ -1,0 +1,285 @@
+/* The recording: one block of memory that holds a process's whole profile.
+ *
+ *     header | entries, live nodes and log chunks, in the order they were needed ... | untouched
+ *
+ * It holds references, not pointers, so that another process can read it. Nothing in it is ever
+ * moved or freed, and an entry is linked in only when it is complete, so it is whole at every
+ * instant: after a SIGKILL too. No access takes a lock.
+ *
+ * The layout is private to one build, and a reader checks `layout_id`. What users keep is the
+ * resolved profile, which has a versioned format of its own. Safe anywhere. */
+#ifndef RECORDING_LAYOUT_H
+#define RECORDING_LAYOUT_H
+
+#include <stdatomic.h>
+
+#include "base/hash.h"
+#include "recording/counters.h"
+#include "recording/frame.h"
+#include "recording/kinds.h"
+
+/* An offset from the start of the recording, in units of REF_UNIT. 0 is none. */
+typedef uint32_t ref_t;
+enum { REF_UNIT = 16 };
+
+/* Estimated numbers of calls are fixed-point, so that adding them is exact and atomic. */
+#define ONE_CALL (UINT64_C(1) << 16)
+
+struct amount {
+    uint64_t total;
+    uint64_t calls;
+    uint64_t samples;
+};
+
+struct shared_amount {
+    _Atomic uint64_t total;
+    _Atomic uint64_t calls;
+    _Atomic uint64_t samples;
+};
+
+/* Entries form one hash trie: a key's low bits choose the root, each next two a child. */
+
+enum entry_type {
+    ENTRY_TEXT = 1,
+    ENTRY_WARNING,
+    ENTRY_MODULE,
+    ENTRY_SEGMENT,
+    ENTRY_THREAD,
+    ENTRY_SITE,
+    ENTRY_NAMED_FRAME,
+    ENTRY_LABELS,
+    ENTRY_COUNTER,
+    ENTRY_TYPE_END,
+};
+
+enum { TRIE_ROOT_BITS = 14, TRIE_FAN_BITS = 2, TRIE_FAN = 1 << TRIE_FAN_BITS };
+
+struct entry {
+    uint64_t key;
+    _Atomic ref_t children[TRIE_FAN];
+    uint16_t type;  /* enum entry_type */
+    uint16_t count; /* of the items in the entry's flexible array */
+    ref_t link;     /* its meaning depends on the type */
+};
+
+enum { TEXT_LIMIT = 4096 };
+
+/* Also a warning. */
+struct text_entry {
+    struct entry entry;
+    char bytes[];
+};
+
+enum { BUILD_ID_LIMIT = 40 };
+
+struct module_facts {
+    uint64_t start; /* where it was first loaded */
+    uint64_t limit;
+    uint64_t bias;
+    uint64_t inode; /* these three identify a file without a build id */
+    uint64_t file_size;
+    uint64_t modified_ns;
+    uint8_t build_id[BUILD_ID_LIMIT];
+    uint8_t build_id_size;
+};
+
+static inline uint64_t module_identity(const char *path, const struct module_facts *facts)
+{
+    uint64_t hash = hash_bytes(hash_string(0, path), facts->build_id,
+                               min_u64(facts->build_id_size, BUILD_ID_LIMIT));
+    return hash_word(hash_word(hash_word(hash, facts->inode), facts->file_size),
+                     facts->modified_ns);
+}
+
+/* `link` is its path. */
+struct module_entry {
+    struct entry entry;
+    struct module_facts facts;
+    module_id id;
+};
+
+/* A stack is cut into segments from its root, so that stacks share their outer parts. `link` is
+ * the segment nearer the root. The innermost segment stands for the whole stack. */
+enum { SEGMENT_FRAMES = 8 };
+
+struct segment_entry {
+    struct entry entry;
+    frame_t frames[]; /* leaf first */
+};
+
+enum { THREAD_NAME_SIZE = 16 };
+
+struct thread_entry {
+    struct entry entry;
+    uint32_t tid;
+    char name[THREAD_NAME_SIZE];
+};
+
+/* What the samples of one site have in common, apart from their stack. */
+struct site_identity {
+    ref_t thread; /* or 0 */
+    ref_t labels; /* or 0 */
+    ref_t peer;   /* a text, or 0 */
+    uint8_t event;
+    uint8_t activity;
+    uint16_t reached_root;
+};
+
+/* `link` is its stack. */
+struct site_entry {
+    struct entry entry;
+    struct site_identity identity;
+    struct shared_amount added;
+    /* The site's own thread has a sum to itself, which spares it three locked instructions. */
+    struct shared_amount released_by_owner;
+    struct shared_amount released;
+    union {
+        struct {
+            struct shared_amount amount; /* what was live when `epoch` began */
+            _Atomic uint64_t epoch;
+        } peak;
+        struct {
+            _Atomic uint64_t bytes;
+            _Atomic uint64_t failed_calls;
+        } socket;
+    };
+};
+
+/* `link` is the function's name. */
+struct named_frame_entry {
+    struct entry entry;
+    ref_t file; /* or 0 */
+    uint32_t line;
+};
+
+struct label_refs {
+    ref_t key;
+    ref_t value;
+};
+
+enum { LABELS_LIMIT = 32 };
+
+struct labels_entry {
+    struct entry entry;
+    struct label_refs labels[];
+};
+
+enum { NAMED_COUNTER_LIMIT = 1024 };
+
+/* `link` is its name. */
+struct counter_entry {
+    struct entry entry;
+    _Atomic uint64_t value;
+};
+
+/* The live table: an exact map from the address of each sampled block to what it stands for. */
+
+enum { LIVE_ROOT_BITS = 12, LIVE_SLOTS = 6, LIVE_KEY_EMPTY = 0, LIVE_KEY_RESERVED = 1 };
+/* No user address has these bits, even with a tag in its top byte. */
+#define LIVE_KEY_FREED_WHILE_STOPPED (UINT64_C(1) << 55)
+#define LIVE_KEY_IN_POOL (UINT64_C(1) << 54)
+/* The unit of a block's birth time: 32 bits of it last 16 months. */
+enum { BIRTH_TICK_NS = 10000000 };
+
+struct live_block {
+    uint64_t bytes; /* weighted */
+    float calls;
+    ref_t site;
+    uint32_t birth;
+} __attribute__((packed, aligned(4)));
+
+/* A search reads only the first cache line of each node on its way. */
+struct live_node {
+    _Alignas(CACHE_LINE) _Atomic uint64_t keys[LIVE_SLOTS];
+    _Atomic ref_t children[TRIE_FAN];
+    struct live_block blocks[LIVE_SLOTS];
+};
+
+/* The log: a ring of timed events, in chunks that are allocated when they are first needed. */
+
+enum { LOG_CHUNK_RECORDS = 512 };
+
+struct timed_event {
+    uint64_t time_ns; /* on the monotonic clock */
+    uint64_t duration_ns;
+    uint64_t address;
+    uint64_t size;
+    float weight;
+    ref_t site;
+    uint32_t tid;
+    uint32_t kind; /* enum timed_kind */
+};
+
+struct log_record {
+    _Atomic uint64_t position_after; /* written last: its position in the log, plus one */
+    struct timed_event event;
+};
+
+/* The header. */
+
+struct recording_settings {
+    struct event_set events;
+    uint64_t capacity;
+    uint32_t depth;
+    uint8_t stack_mode; /* enum stack_mode */
+    uint8_t tracks_frees;
+    uint8_t keeps_log;
+    uint8_t splits_all_threads;
+    uint8_t is_collected;
+};
+
+/* The first few lanes have a shard each and write it without locked instructions. */
+enum { PRIVATE_SHARDS = 8, SHARED_SHARD = PRIVATE_SHARDS, SHARD_COUNT };
+enum { TIMELINE_POINTS = 256 };
+
+struct recording {
+    char magic[8];
+    uint64_t layout_id;
+    struct recording_settings settings;
+    uint64_t serial; /* tells it from earlier recordings of the same process */
+    uint32_t pid;
+    _Atomic uint32_t is_running;
+    uint64_t start_ns; /* on the monotonic clock */
+    uint64_t start_unix_ns;
+    _Atomic uint64_t stop_ns;
+    struct memory_usage memory_at_stop;
+    ref_t name;
+    ref_t command_line;
+    ref_t overflow_sites[EVENT_KIND_COUNT];
+    ref_t live_roots;
+    uint32_t live_root_bits;
+    ref_t log_directory; /* an array of references to chunks */
+    uint32_t log_chunks;
+    module_id main_module;
+
+    _Alignas(CACHE_LINE) _Atomic uint64_t used;
+    _Atomic uint32_t thread_count;
+    _Alignas(CACHE_LINE) _Atomic uint64_t log_end;
+    _Atomic uint64_t log_start;
+    _Alignas(CACHE_LINE) _Atomic int64_t live_bytes;
+    _Atomic int64_t peak_bytes;
+    _Atomic uint64_t peak_epoch;
+    struct {
+        _Alignas(CACHE_LINE) _Atomic int64_t bytes;
+    } live_not_yet_added[PRIVATE_SHARDS];
+
+    struct {
+        _Alignas(CACHE_LINE) _Atomic uint64_t values[COUNTER_COUNT];
+    } counters[SHARD_COUNT];
+
+    struct {
+        _Atomic uint64_t due_ns;
+        uint64_t step_ns;
+        _Atomic uint32_t count;
+        struct timeline_point points[TIMELINE_POINTS];
+    } timeline;
+
+    _Atomic ref_t trie_roots[1 << TRIE_ROOT_BITS];
+};
+
+/* Raise the first number with any change above that leaves the sizes as they are. */
+#define RECORDING_LAYOUT_ID                                                  \
+    (UINT64_C(1) << 56 | (uint64_t)COUNTER_COUNT << 44 |                     \
+     (uint64_t)sizeof(struct site_entry) << 32 | sizeof(struct recording))
+
+#endif

@@ -1,0 +1,41 @@
+/* The live table: every sampled block that has not been freed, exactly.
+ *
+ * A block sits in any free slot on the path that its address chooses through a trie of small
+ * nodes. It needs no lock because the allocator already orders the calls for one address: we
+ * insert after it hands a block out, and remove before it takes the block back.
+ * Safe in hooks and signal handlers. */
+#ifndef RECORDING_LIVE_H
+#define RECORDING_LIVE_H
+
+#include "recording/recording.h"
+
+struct live_slot {
+    _Atomic uint64_t *key; /* NULL if there is no slot */
+    struct live_block *block;
+};
+
+void live_init(struct recording *recording);
+
+struct live_slot live_find(struct recording *recording, uint64_t key);
+
+/* The slot that already holds `key`, if `*was_present`; otherwise a reserved one for the caller to
+ * fill and publish, or none if there is no room. */
+struct live_slot live_claim(struct recording *recording, uint64_t key, bool *was_present);
+
+/* Publishes a slot under `key`, or empties it with LIVE_KEY_EMPTY. */
+static inline void live_set_key(struct live_slot slot, uint64_t key)
+{
+    atomic_store_explicit(slot.key, key, memory_order_release);
+}
+
+static inline struct amount live_amount(const struct live_block *block)
+{
+    return (struct amount){block->bytes, (uint64_t)(int64_t)(block->calls * (float)ONE_CALL), 1};
+}
+
+typedef void live_visitor(void *context, struct live_slot slot, uint64_t key);
+
+/* Visits every block, in the agent. The visitor may empty its slot. */
+void live_visit(struct recording *recording, live_visitor *visit, void *context);
+
+#endif

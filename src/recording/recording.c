@@ -1,0 +1,129 @@
+#include "recording/recording.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/sys.h"
+#include "recording/handover.h"
+#include "recording/live.h"
+#include "recording/log.h"
+#include "recording/sites.h"
+#include "recording/summary.h"
+
+enum { SMALLEST_CAPACITY = 1 << 20 };
+
+/* Inaccessible and unlocked at first, for the same reason as in sys_map. */
+static long map_shared(int fd, uint64_t size)
+{
+    long start = SYS_CALL(SYS_mmap, 0, size, PROT_NONE, MAP_SHARED | MAP_NORESERVE, fd, 0);
+    if (start < 0)
+        return start;
+    SYS_CALL(SYS_munlock, start, size);
+    long result = SYS_CALL(SYS_mprotect, start, size, PROT_READ | PROT_WRITE);
+    if (result >= 0)
+        result = handover_reserve(fd, size);
+    if (result >= 0)
+        return start;
+    sys_unmap((void *)start, size);
+    return result;
+}
+
+static long map_memory(int fd, uint64_t size)
+{
+    if (fd >= 0)
+        return map_shared(fd, size);
+    void *start = sys_map(size);
+    return start ? (long)start : -ENOMEM;
+}
+
+/* Under RLIMIT_AS the host needs the address space more than we do. */
+static uint64_t fair_capacity(uint64_t wanted)
+{
+    enum { SHARE_OF_LIMIT = 16, RESOURCE_ADDRESS_SPACE = 9 };
+    uint64_t limits[2] = {UINT64_MAX, UINT64_MAX};
+    SYS_CALL(SYS_prlimit64, 0, RESOURCE_ADDRESS_SPACE, 0, limits);
+    return max_u64(min_u64(wanted, limits[0] / SHARE_OF_LIMIT), SMALLEST_CAPACITY);
+}
+
+static void write_header(struct recording *recording, const struct recording_settings *settings,
+                         uint64_t capacity)
+{
+    static _Atomic uint64_t last_serial;
+    recording->layout_id = RECORDING_LAYOUT_ID;
+    recording->settings = *settings;
+    recording->settings.capacity = capacity;
+    recording->serial = ++last_serial;
+    recording->pid = (uint32_t)sys_getpid();
+    recording->start_ns = sys_monotonic_ns();
+    recording->start_unix_ns = sys_unix_time_ns();
+    recording->used = align_up(sizeof *recording, CACHE_LINE);
+}
+
+int recording_create(const struct recording_settings *settings, int fd, struct recording **created)
+{
+    uint64_t capacity = align_down(fair_capacity(settings->capacity), CACHE_LINE);
+    long start = map_memory(fd, capacity);
+    while ((start == -ENOMEM || start == -EFBIG) && capacity / 2 >= SMALLEST_CAPACITY) {
+        capacity = align_down(capacity / 2, CACHE_LINE);
+        start = map_memory(fd, capacity);
+    }
+    if (start < 0)
+        return (int)start;
+    /* A core dump would fill in every untouched page of shared memory. */
+    SYS_CALL(SYS_madvise, start, capacity, MADV_DONTDUMP);
+
+    struct recording *recording = (struct recording *)start;
+    write_header(recording, settings, capacity);
+    sites_init(recording);
+    if (settings->tracks_frees)
+        live_init(recording);
+    if (settings->keeps_log)
+        log_init(recording);
+    atomic_signal_fence(memory_order_release);
+    memcpy(recording->magic, RECORDING_MAGIC, sizeof recording->magic);
+    *created = recording;
+    return 0;
+}
+
+void recording_destroy(struct recording *recording)
+{
+    sys_unmap(recording, recording->settings.capacity);
+}
+
+void recording_abandon(struct recording *recording)
+{
+    SYS_CALL(SYS_mmap, recording, recording->settings.capacity, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+}
+
+ref_t recording_allocate(struct recording *recording, size_t size, enum memory_use use)
+{
+    uint64_t capacity = recording->settings.capacity;
+    uint64_t limit = use == USE_LIVE_BLOCKS ? capacity : capacity - capacity / 8;
+    uint64_t alignment = size % CACHE_LINE == 0 ? CACHE_LINE : REF_UNIT;
+    uint64_t used = atomic_load_explicit(&recording->used, memory_order_relaxed);
+    uint64_t start;
+    do {
+        start = align_up(used, alignment);
+        if (start + size > limit)
+            return 0;
+    } while (!atomic_compare_exchange_weak(&recording->used, &used, start + size));
+    return (ref_t)(start / REF_UNIT);
+}
+
+uint64_t recording_counter(const struct recording *recording, enum counter counter)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < SHARD_COUNT; i++)
+        sum += atomic_load_explicit(&recording->counters[i].values[counter], memory_order_relaxed);
+    return sum;
+}
+
+uint64_t recording_live_bytes(const struct recording *recording)
+{
+    uint64_t sum = (uint64_t)atomic_load_explicit(&recording->live_bytes, memory_order_relaxed);
+    for (size_t i = 0; i < PRIVATE_SHARDS; i++)
+        sum += (uint64_t)atomic_load_explicit(&recording->live_not_yet_added[i].bytes,
+                                              memory_order_relaxed);
+    return sum <= INT64_MAX ? sum : 0;
+}

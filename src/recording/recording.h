@@ -1,0 +1,87 @@
+/* Makes a recording and hands out its memory. See layout.h for what is in it.
+ *
+ * Creating and destroying use only raw system calls, so they work in the child of a fork. The rest
+ * is safe in hooks and signal handlers, for a caller that holds a lane (recording/lane.h). */
+#ifndef RECORDING_RECORDING_H
+#define RECORDING_RECORDING_H
+
+#include "recording/layout.h"
+
+/* In `fd`, a new memfd that stays open; or in private memory if `fd` is negative. Settles for a
+ * smaller capacity if address space is short. Returns 0 or a negative errno. */
+int recording_create(const struct recording_settings *settings, int fd, struct recording **created);
+void recording_destroy(struct recording *recording);
+
+/* Replaces it by private zeros, for when code that is writing to it may yet go on. */
+void recording_abandon(struct recording *recording);
+
+/* The last eighth of the capacity is for live blocks, so that leaks are still tracked when there
+ * is no room for another stack. */
+enum memory_use { USE_ENTRIES, USE_LIVE_BLOCKS };
+
+/* Zeroed memory, or 0 when there is none left. Multiples of a cache line start on one. */
+ref_t recording_allocate(struct recording *recording, size_t size, enum memory_use use);
+
+static inline void *recording_at(struct recording *recording, ref_t ref)
+{
+    return (char *)recording + (size_t)ref * REF_UNIT;
+}
+
+static inline ref_t recording_ref(const struct recording *recording, const void *inside)
+{
+    return (ref_t)((size_t)((const char *)inside - (const char *)recording) / REF_UNIT);
+}
+
+static inline bool recording_is_running(const struct recording *recording)
+{
+    return atomic_load_explicit(&recording->is_running, memory_order_acquire);
+}
+
+/* `is_only_writer` spares the locked instruction. */
+static inline void shared_add(_Atomic uint64_t *sum, uint64_t value, bool is_only_writer)
+{
+    if (is_only_writer)
+        atomic_store_explicit(sum, atomic_load_explicit(sum, memory_order_relaxed) + value,
+                              memory_order_relaxed);
+    else
+        atomic_fetch_add_explicit(sum, value, memory_order_relaxed);
+}
+
+static inline void amount_add(struct shared_amount *sum, struct amount amount, bool is_only_writer)
+{
+    shared_add(&sum->total, amount.total, is_only_writer);
+    shared_add(&sum->calls, amount.calls, is_only_writer);
+    shared_add(&sum->samples, amount.samples, is_only_writer);
+}
+
+static inline struct amount amount_load(const struct shared_amount *amount)
+{
+    return (struct amount){atomic_load_explicit(&amount->total, memory_order_relaxed),
+                           atomic_load_explicit(&amount->calls, memory_order_relaxed),
+                           atomic_load_explicit(&amount->samples, memory_order_relaxed)};
+}
+
+/* Stops at zero, since sums that other threads are changing are not read at one instant. */
+static inline struct amount amount_minus(struct amount a, struct amount b)
+{
+    return (struct amount){a.total - min_u64(a.total, b.total), a.calls - min_u64(a.calls, b.calls),
+                           a.samples - min_u64(a.samples, b.samples)};
+}
+
+/* What a heap or mmap site has added and not released. */
+static inline struct amount site_outstanding(const struct site_entry *site)
+{
+    struct amount left = amount_minus(amount_load(&site->added), amount_load(&site->released));
+    return amount_minus(left, amount_load(&site->released_by_owner));
+}
+
+static inline void recording_count(struct recording *recording, enum counter counter,
+                                   uint64_t amount)
+{
+    shared_add(&recording->counters[SHARED_SHARD].values[counter], amount, false);
+}
+
+uint64_t recording_counter(const struct recording *recording, enum counter counter);
+uint64_t recording_live_bytes(const struct recording *recording);
+
+#endif

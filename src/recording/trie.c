@@ -1,0 +1,25 @@
+#include "recording/trie.h"
+
+void *trie_draft(struct recording *recording, uint64_t key, enum entry_type type, size_t size)
+{
+    ref_t ref = recording_allocate(recording, size, USE_ENTRIES);
+    if (!ref)
+        return NULL;
+    struct entry *entry = recording_at(recording, ref);
+    entry->key = key;
+    entry->type = (uint16_t)type;
+    return entry;
+}
+
+ref_t trie_publish(struct recording *recording, struct entry *draft)
+{
+    ref_t ref = recording_ref(recording, draft);
+    for (;;) {
+        ref_t found;
+        _Atomic ref_t *link = trie_link(recording, draft->key, &found);
+        if (found)
+            return found;
+        if (atomic_compare_exchange_strong(link, &found, ref))
+            return ref;
+    }
+}

@@ -1,0 +1,37 @@
+/* The hash trie that holds each entry of a recording once.
+ *
+ * It grows one entry at a time and is never rebuilt, so it needs no lock and touches no memory
+ * that it does not use. Keys are 64-bit hashes and stand for the whole entry.
+ * Safe in hooks and signal handlers. */
+#ifndef RECORDING_TRIE_H
+#define RECORDING_TRIE_H
+
+#include "recording/recording.h"
+
+/* The link that holds `key`, or the empty one where it belongs. */
+static inline _Atomic ref_t *trie_link(struct recording *recording, uint64_t key, ref_t *found)
+{
+    _Atomic ref_t *link = &recording->trie_roots[key & ((1 << TRIE_ROOT_BITS) - 1)];
+    for (uint64_t path = key >> TRIE_ROOT_BITS;; path >>= TRIE_FAN_BITS) {
+        *found = atomic_load_explicit(link, memory_order_acquire);
+        struct entry *entry = recording_at(recording, *found);
+        if (!*found || entry->key == key)
+            return link;
+        link = &entry->children[path % TRIE_FAN];
+    }
+}
+
+static inline ref_t trie_find(struct recording *recording, uint64_t key)
+{
+    ref_t found;
+    trie_link(recording, key, &found);
+    return found;
+}
+
+/* A zeroed entry of `size` bytes that nobody else can see yet; NULL if there is no room. */
+void *trie_draft(struct recording *recording, uint64_t key, enum entry_type type, size_t size);
+
+/* Returns the draft's reference, or that of an equal entry that another thread published first. */
+ref_t trie_publish(struct recording *recording, struct entry *draft);
+
+#endif

@@ -1,0 +1,151 @@
+#include "report/resolve/reader.h"
+
+bool reader_copy(struct reader *reader, ref_t ref, size_t offset, void *copy, size_t size)
+{
+    uint64_t start = (uint64_t)ref * REF_UNIT + offset;
+    bool is_past_header = (uint64_t)ref * REF_UNIT >= sizeof(struct recording);
+    if (is_past_header && start + size <= reader->memory.size) {
+        memcpy(copy, reader->memory.data + start, size);
+        atomic_thread_fence(memory_order_acquire);
+        return true;
+    }
+    reader->damaged += !is_past_header || start + size > reader->summary.capacity;
+    return false;
+}
+
+bool reader_entry(struct reader *reader, ref_t ref, enum entry_type type, void *copy, size_t size)
+{
+    if (!reader_copy(reader, ref, 0, copy, size))
+        return false;
+    bool has_type = ((const struct entry *)copy)->type == type;
+    reader->damaged += !has_type;
+    return has_type;
+}
+
+const char *reader_text(struct reader *reader, ref_t ref, enum entry_type type)
+{
+    struct entry entry;
+    if (!ref || !reader_entry(reader, ref, type, &entry, sizeof entry))
+        return "";
+    size_t length = min_u64(entry.count, TEXT_LIMIT);
+    char *text = ARENA_NEW(reader->arena, char, length + 1);
+    reader_copy(reader, ref, offsetof(struct text_entry, bytes), text, length);
+    return text;
+}
+
+/* For a reference that has been read from. Links that form a circle are damage. */
+static bool is_first_visit(struct reader *reader, ref_t ref)
+{
+    uint8_t bit = (uint8_t)(1 << ref % 8);
+    bool is_first = !(reader->visited[ref / 8] & bit);
+    reader->visited[ref / 8] |= bit;
+    reader->damaged += !is_first;
+    return is_first;
+}
+
+static void push_links(struct reader *reader, struct ref_list *pending, const _Atomic ref_t *links,
+                       size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        ref_t ref = atomic_load_explicit(&links[i], memory_order_relaxed);
+        if (ref)
+            *VECTOR_PUSH(reader->arena, pending) = ref;
+    }
+}
+
+static void list_entries(struct reader *reader)
+{
+    struct ref_list pending = {0};
+    push_links(reader, &pending, reader->header->trie_roots, COUNT_OF(reader->header->trie_roots));
+    while (pending.count > 0) {
+        ref_t ref = pending.items[--pending.count];
+        struct entry entry;
+        if (!reader_copy(reader, ref, 0, &entry, sizeof entry) || !is_first_visit(reader, ref))
+            continue;
+        push_links(reader, &pending, entry.children, TRIE_FAN);
+        if (entry.type == 0 || entry.type >= ENTRY_TYPE_END)
+            reader->damaged++;
+        else if (entry.type != ENTRY_SEGMENT && entry.type != ENTRY_TEXT)
+            *VECTOR_PUSH(reader->arena, &reader->entries[entry.type]) = ref;
+    }
+}
+
+bool reader_open(struct reader *reader, struct arena *arena, struct bytes memory,
+                 struct recording *header)
+{
+    *reader = (struct reader){.arena = arena, .memory = memory, .header = header};
+    if (memory.size < sizeof *header || !recording_summarize(memory, &reader->summary))
+        return false;
+    memcpy(header, memory.data, sizeof *header);
+    atomic_thread_fence(memory_order_acquire);
+    reader->visited = ARENA_NEW(arena, uint8_t, memory.size / REF_UNIT / 8 + 1);
+    list_entries(reader);
+    return true;
+}
+
+static bool read_live_node(struct reader *reader, ref_t ref, struct live_node *node)
+{
+    /* The keys first: a block is filled in before its key is. */
+    size_t blocks_at = offsetof(struct live_node, blocks);
+    return reader_copy(reader, ref, 0, node, blocks_at) && is_first_visit(reader, ref) &&
+           reader_copy(reader, ref, blocks_at, node->blocks, sizeof node->blocks);
+}
+
+void reader_live_blocks(struct reader *reader, live_block_reader *read, void *context)
+{
+    const struct recording *header = reader->header;
+    if (!header->live_roots || header->live_root_bits > LIVE_ROOT_BITS) {
+        reader->damaged += header->live_roots != 0;
+        return;
+    }
+    struct ref_list pending = {0};
+    for (ref_t root = 0; root < (ref_t)1 << header->live_root_bits; root++)
+        *VECTOR_PUSH(reader->arena, &pending) =
+            header->live_roots + root * (ref_t)(sizeof(struct live_node) / REF_UNIT);
+    while (pending.count > 0) {
+        struct live_node node;
+        if (!read_live_node(reader, pending.items[--pending.count], &node))
+            continue;
+        push_links(reader, &pending, node.children, TRIE_FAN);
+        for (size_t i = 0; i < LIVE_SLOTS; i++)
+            if (atomic_load_explicit(&node.keys[i], memory_order_relaxed) > LIVE_KEY_RESERVED)
+                read(context, &node.blocks[i]);
+    }
+}
+
+static bool read_log_record(struct reader *reader, uint64_t position, struct timed_event *event)
+{
+    const struct recording *header = reader->header;
+    size_t link_at = position / LOG_CHUNK_RECORDS % header->log_chunks * sizeof(ref_t);
+    size_t record_at = position % LOG_CHUNK_RECORDS * sizeof(struct log_record);
+    ref_t chunk;
+    uint64_t position_after;
+    return reader_copy(reader, header->log_directory, link_at, &chunk, sizeof chunk) &&
+           reader_copy(reader, chunk, record_at, &position_after, sizeof position_after) &&
+           position_after == position + 1 &&
+           reader_copy(reader, chunk, record_at + offsetof(struct log_record, event), event,
+                       sizeof *event);
+}
+
+uint64_t reader_timed_events(struct reader *reader, uint64_t position, timed_event_reader *read,
+                             void *context)
+{
+    /* An unfinished record among the last few is still being written: a later report gets it. */
+    enum { RECORDS_IN_FLIGHT = 64 };
+    const struct recording *header = reader->header;
+    uint64_t end = header->log_end;
+    position = max_u64(position, header->log_start);
+    if (header->log_chunks == 0 || position >= end)
+        return position;
+    end = position + min_u64(end - position, reader->memory.size / sizeof(struct log_record));
+    uint64_t finished = position;
+    for (; position < end; position++) {
+        struct timed_event event;
+        if (read_log_record(reader, position, &event))
+            read(context, &event);
+        else if (reader->summary.is_running && end - position <= RECORDS_IN_FLIGHT)
+            break;
+        finished = position + 1;
+    }
+    return finished;
+}

@@ -1,0 +1,28 @@
+/* Adds one recording's sites to the profile, each with its stack, thread and labels, when a row or
+ * a timed event first needs it. Not for hooks or signal handlers. */
+#ifndef REPORT_RESOLVE_SITES_H
+#define REPORT_RESOLVE_SITES_H
+
+#include "report/resolve/locations.h"
+#include "report/resolve/reader.h"
+
+struct site_importer {
+    struct reader *reader;
+    struct locations *locations;
+    uint32_t process;
+    uint32_t generated_code;         /* its name source */
+    struct index_map source_of_id;   /* by module id */
+    struct index_map index_of_entry; /* by type and reference */
+    struct index_map index_of_stack;
+    VECTOR(uint32_t) scratch_stack;
+    uint64_t frames_left;
+};
+
+/* For the process that was last added to the profile. */
+void site_importer_open(struct site_importer *importer, struct reader *reader,
+                        struct locations *locations, const struct recording_source *source);
+
+/* The site's index in the profile, or NO_INDEX if it cannot be read. */
+uint32_t site_import(struct site_importer *importer, ref_t site);
+
+#endif
