@@ -124,6 +124,7 @@ static int set_value(struct parser *parser, enum report_value value)
     struct report_options *report = &parser->command->report;
     int result = claim(parser, &parser->value, report->value != value, "value to show");
     report->value = value;
+    parser->command->names_value = true;
     return result;
 }
 

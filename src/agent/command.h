@@ -33,6 +33,7 @@ struct command {
     enum action action;
     struct event_set events; /* cpu if none is named; intervals hold their defaults */
     bool names_event;
+    bool names_value; /* total, count or samples */
     bool no_free;
     bool keeps_timed_events; /* `timed`: as for JFR output, whatever the format is */
     enum stack_mode stack_mode;

@@ -76,7 +76,8 @@ static inline bool insert(struct lane *lane, uint64_t key, const struct live_blo
 void heap_blocks_add(struct lane *lane, struct site_entry *site, const struct sampled_block *block)
 {
     struct recording *recording = lane->recording;
-    uint64_t since_start = max_u64(block->coarse_time_ns, recording->start_ns) - recording->start_ns;
+    uint64_t since_start =
+        max_u64(block->coarse_time_ns, recording->start_ns) - recording->start_ns;
     struct live_block live = {
         .bytes = block->weight == 1 ? block->size : weighted(block->size, block->weight),
         .calls = (float)block->weight,

@@ -46,7 +46,7 @@ typedef uintptr_t word;
 #define ARRAY_ALLOCATOR(id) \
     ALLOCATOR(id, (size_t count, size_t size), (count, size), product(count, size))
 
-#define MOVER(id, parameters, arguments, bytes)                                       \
+#define MOVER(id, parameters, arguments, bytes)                                        \
     DEFINE_HOOK(id, MARKED_ALLOCATION, void *, parameters, struct moving_block moving; \
                 begin_move(block, &moving); return moved(&moving, real arguments, bytes))
 #define MOVER_2(id) MOVER(id, (void *block, size_t size), (block, size), size)
@@ -55,13 +55,13 @@ typedef uintptr_t word;
     MOVER(id, (void *block, size_t count, size_t size), (block, count, size), product(count, size))
 
 /* The rare case is a function of its own, so that the usual one saves no register. */
-#define RELEASER(id, parameters, ...)                                                            \
-    static NOINLINE void release_##id(HOOK_UNWRAP parameters, void(*real) parameters)            \
-    {                                                                                            \
-        heap_blocks_release((uintptr_t)block);                                                   \
-        real(__VA_ARGS__);                                                                       \
-    }                                                                                            \
-    DEFINE_HOOK(id, , void, parameters,                                                          \
+#define RELEASER(id, parameters, ...)                                                             \
+    static NOINLINE void release_##id(HOOK_UNWRAP parameters, void(*real) parameters)             \
+    {                                                                                             \
+        heap_blocks_release((uintptr_t)block);                                                    \
+        real(__VA_ARGS__);                                                                        \
+    }                                                                                             \
+    DEFINE_HOOK(id, , void, parameters,                                                           \
                 UNLIKELY(heap_may_be_sampled((uintptr_t)block)) ? release_##id(__VA_ARGS__, real) \
                                                                 : real(__VA_ARGS__))
 #define RELEASER_1(id) RELEASER(id, (void *block), block)
@@ -74,7 +74,7 @@ ALWAYS_INLINE int allocated_through(int status, void *const *result, size_t size
     return status;
 }
 
-#define POSIX_MEMALIGN(id)                                                                 \
+#define POSIX_MEMALIGN(id)                                                                \
     DEFINE_HOOK(id, MARKED_ALLOCATION, int, (void **result, word alignment, size_t size), \
                 return allocated_through(real(result, alignment, size), result, size))
 
@@ -87,10 +87,10 @@ ALWAYS_INLINE size_t resized(const struct moving_block *moving, void *block, siz
     return usable;
 }
 
-#define RESIZER(id)                                                                             \
+#define RESIZER(id)                                                                              \
     DEFINE_HOOK(id, MARKED_ALLOCATION, size_t, (void *block, size_t size, size_t extra, word a), \
-                struct moving_block moving;                                                     \
-                begin_move(block, &moving);                                                     \
+                struct moving_block moving;                                                      \
+                begin_move(block, &moving);                                                      \
                 return resized(&moving, block, real(block, size, extra, a), size, extra))
 
 #define HEAP_FUNCTION(shape, role, name) shape(name)

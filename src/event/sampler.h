@@ -1,7 +1,8 @@
 /* The arithmetic of unbiased sampling; docs/sampling.md derives it.
  *
  * Each call is charged some units (bytes or nanoseconds) against a gap drawn from an exponential
- * distribution, and the call in which the gap ends is sampled. Safe in hooks and signal handlers. */
+ * distribution, and the call in which the gap ends is sampled. Safe in hooks and signal handlers.
+ */
 #ifndef EVENT_SAMPLER_H
 #define EVENT_SAMPLER_H
 

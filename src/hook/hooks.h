@@ -54,12 +54,12 @@ struct hook_family {
     DEFINE_HOOK_VARIANT(2, name, attributes, type, parameters, __VA_ARGS__) \
     DEFINE_HOOK_VARIANT(3, name, attributes, type, parameters, __VA_ARGS__)
 
-#define DEFINE_HOOK_VARIANT(index, name, attributes, type, parameters, ...)                    \
+#define DEFINE_HOOK_VARIANT(index, name, attributes, type, parameters, ...)                      \
     static attributes __attribute__((aligned(CACHE_LINE))) type hook_##name##_##index parameters \
-    {                                                                                          \
-        type(*const real) parameters = (type(*) parameters)atomic_load_explicit(               \
-            &targets_of_##name[index], memory_order_relaxed);                                  \
-        __VA_ARGS__;                                                                           \
+    {                                                                                            \
+        type(*const real) parameters = (type(*) parameters)atomic_load_explicit(                 \
+            &targets_of_##name[index], memory_order_relaxed);                                    \
+        __VA_ARGS__;                                                                             \
     }
 
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -34,7 +34,8 @@ static void find_build_id(struct cursor notes, uint64_t alignment, struct module
         uint32_t name_size = cursor_u32(&notes);
         uint32_t size = cursor_u32(&notes);
         uint32_t type = cursor_u32(&notes);
-        const uint8_t *name = cursor_take(&notes, align_up(12 + (uint64_t)name_size, alignment) - 12);
+        const uint8_t *name =
+            cursor_take(&notes, align_up(12 + (uint64_t)name_size, alignment) - 12);
         const uint8_t *id = cursor_take(&notes, size);
         if (!notes.failed && type == NT_GNU_BUILD_ID && name_size == 4 &&
             memcmp(name, "GNU", 4) == 0 && size <= BUILD_ID_LIMIT) {
@@ -113,7 +114,8 @@ static void find_path(const struct code_module *module, const char *name, struct
     set_path(work, name);
     make_absolute(work);
     /* The loader's name will not do for the program, after a chdir, or for /proc/self/fd/N. */
-    bool is_usable = *name && strncmp(name, "/proc/", 6) != 0 && (*name == '/' || read_status(work));
+    bool is_usable =
+        *name && strncmp(name, "/proc/", 6) != 0 && (*name == '/' || read_status(work));
     if (is_usable || mapped_path_at(module->start, work->path))
         return;
     const char *executed = (const char *)getauxval(AT_EXECFN);

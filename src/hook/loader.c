@@ -5,8 +5,8 @@
 
 #include "hook/patcher.h"
 
-#define DECLARE_STUBS(name)                                                          \
-    static _Atomic uintptr_t targets_of_##name[HOOK_VARIANTS];                       \
+#define DECLARE_STUBS(name)                                    \
+    static _Atomic uintptr_t targets_of_##name[HOOK_VARIANTS]; \
     INTERNAL hook_function hook_##name##_0, hook_##name##_1, hook_##name##_2, hook_##name##_3;
 
 DECLARE_STUBS(dlopen)
@@ -51,7 +51,8 @@ static void choose_hook(const struct object_list *list, void *context)
 }
 
 /* Foreign-function interfaces get malloc from dlsym on libc's handle, and no slot is involved.
- * With a real handle the answer does not depend on the caller, so the call can be made from here. */
+ * With a real handle the answer does not depend on the caller, so the call can be made from here.
+ */
 static bool should_answer_with_hook(void *handle, const char *name, struct catalog_entry *entry)
 {
     return handle != RTLD_DEFAULT && handle != RTLD_NEXT && name && catalog_find(name, entry) &&

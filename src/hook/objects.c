@@ -55,7 +55,9 @@ static bool is_relocated(const struct image *image)
 static bool classify(const Elf64_Rela *relocation, enum slot_kind *kind)
 {
     uint32_t type = ELF64_R_TYPE(relocation->r_info);
-    *kind = type == RELOCATION_CALL ? SLOT_CALL : type == RELOCATION_DATA ? SLOT_DATA : SLOT_ADDRESS;
+    *kind = type == RELOCATION_CALL   ? SLOT_CALL
+            : type == RELOCATION_DATA ? SLOT_DATA
+                                      : SLOT_ADDRESS;
     return (type == RELOCATION_CALL || type == RELOCATION_ADDRESS || type == RELOCATION_DATA) &&
            relocation->r_addend == 0 && relocation->r_offset % sizeof(uintptr_t) == 0;
 }
@@ -124,7 +126,8 @@ static void mark_those_that_came_with_program(const struct object_list *list)
         const Elf64_Dyn *entry = object->image.strings ? object->image.dynamic : NULL;
         for (; entry && entry->d_tag != DT_NULL; entry++)
             if (entry->d_tag == DT_NEEDED)
-                last = max_u64(last, index_of_needed(list, object->image.strings + entry->d_un.d_val));
+                last =
+                    max_u64(last, index_of_needed(list, object->image.strings + entry->d_un.d_val));
     }
 }
 

@@ -254,6 +254,7 @@ struct recording {
 
     _Alignas(CACHE_LINE) _Atomic uint64_t used;
     _Atomic uint32_t thread_count;
+    _Atomic uint32_t has_samples;
     _Alignas(CACHE_LINE) _Atomic uint64_t log_end;
     _Atomic uint64_t log_start;
     _Alignas(CACHE_LINE) _Atomic int64_t live_bytes;
@@ -278,8 +279,8 @@ struct recording {
 };
 
 /* Raise the first number with any change above that leaves the sizes as they are. */
-#define RECORDING_LAYOUT_ID                                                  \
-    (UINT64_C(1) << 56 | (uint64_t)COUNTER_COUNT << 44 |                     \
+#define RECORDING_LAYOUT_ID                              \
+    (UINT64_C(1) << 56 | (uint64_t)COUNTER_COUNT << 44 | \
      (uint64_t)sizeof(struct site_entry) << 32 | sizeof(struct recording))
 
 #endif

@@ -23,7 +23,7 @@ static struct module_table {
     _Atomic uint64_t path_bytes_used;
     struct module modules[MODULE_LAST + 1];
     char paths[PATH_BYTES];
-} *table;
+} * table;
 
 int modules_init(void)
 {

@@ -79,6 +79,7 @@ static ref_t publish_site(struct recording *recording, const struct site_query *
 
 struct site_entry *site_add(struct recording *recording, const struct site_query *query)
 {
+    atomic_store_explicit(&recording->has_samples, true, memory_order_relaxed);
     ref_t site = publish_site(recording, query);
     if (!site) {
         recording_count(recording, COUNTER_STACKS_OVERFLOWED, 1);

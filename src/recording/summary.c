@@ -35,7 +35,9 @@ bool recording_summarize(struct bytes memory, struct recording_summary *summary)
     *summary = (struct recording_summary){
         .capacity = header->settings.capacity,
         .used_size = max_u64(min_u64(header->used, header->settings.capacity), sizeof *header),
+        .start_ns = header->start_ns,
         .pid = header->pid,
+        .is_empty = !header->has_samples,
         .is_running = header->is_running != 0,
         .is_collected = header->settings.is_collected != 0,
         .live_bytes = recording_live_bytes(header),

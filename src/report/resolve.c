@@ -31,6 +31,8 @@ static void begin_profile(struct resolver *resolver, const struct reader *reader
     profile->start_unix_ns = header->start_unix_ns + (resolver->start_ns - header->start_ns);
     profile->events = reader->summary.events;
     profile->views = report_views_of(&profile->events, header->settings.tracks_frees != 0);
+    if (resolver->options->views)
+        profile->views &= resolver->options->views;
     profile->has_timed_events = header->settings.keeps_log != 0;
 }
 

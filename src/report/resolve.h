@@ -27,6 +27,7 @@ struct recording_source {
 
 struct resolve_options {
     struct symbol_options symbols;
+    uint32_t views;     /* bit (1 << view) for each view that is wanted; 0 for all */
     bool counters_only; /* no stacks, rows or timed events */
     /* Called before each module is read; may be NULL. */
     void (*progress)(const char *path, size_t done, size_t total);

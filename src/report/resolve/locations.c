@@ -143,9 +143,10 @@ static struct profile_function function_of(struct arena *arena, const struct nam
     if (frame->name)
         return (struct profile_function){frame->name, frame->system_name, file,
                                          source->perf_map ? FUNCTION_RUNTIME : FUNCTION_NATIVE};
-    const char *name = source->perf_map ? "[unknown]"
-                                        : arena_printf(arena, "%s+0x%" PRIx64,
-                                                       path_last_part(source->module.path), address);
+    const char *name =
+        source->perf_map
+            ? "[unknown]"
+            : arena_printf(arena, "%s+0x%" PRIx64, path_last_part(source->module.path), address);
     return (struct profile_function){name, name, file, FUNCTION_UNNAMED};
 }
 

@@ -91,7 +91,8 @@ static void add_named_counter(struct profile *profile, struct arena *arena, cons
                               uint64_t value)
 {
     size_t index = COUNTER_COUNT;
-    while (index < profile->counters.count && strcmp(profile->counters.items[index].name, name) != 0)
+    while (index < profile->counters.count &&
+           strcmp(profile->counters.items[index].name, name) != 0)
         index++;
     if (index == profile->counters.count)
         *VECTOR_PUSH(arena, &profile->counters) = (struct profile_counter){name, "", 0, false};

@@ -21,8 +21,9 @@ static struct profile_row *add_row(struct row_importer *importer, enum view view
 {
     struct profile *profile = profile_of(importer);
     bool is_empty = amount.total == 0 && amount.samples == 0;
-    uint32_t index =
-        is_empty || !views_have(profile->views, view) ? NO_INDEX : site_import(importer->sites, site);
+    uint32_t index = is_empty || !views_have(profile->views, view)
+                         ? NO_INDEX
+                         : site_import(importer->sites, site);
     if (index == NO_INDEX)
         return NULL;
     if (profile->sites.items[index].event != view_info_of(view)->event) {
@@ -30,8 +31,8 @@ static struct profile_row *add_row(struct row_importer *importer, enum view view
         return NULL;
     }
     struct profile_row *row = VECTOR_PUSH(importer->sites->reader->arena, &profile->rows);
-    *row = (struct profile_row){view, index, .amount = {amount.total, calls_in(amount.calls),
-                                                        amount.samples}};
+    *row = (struct profile_row){view, index,
+                                .amount = {amount.total, calls_in(amount.calls), amount.samples}};
     return row;
 }
 

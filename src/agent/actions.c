@@ -1,0 +1,163 @@
+#include "agent/actions.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "agent/dump.h"
+#include "agent/outputs.h"
+#include "base/sys.h"
+#include "report/report.h"
+
+static int fail_if_running(struct error *error)
+{
+    return session.is_running ? fail(error, -EBUSY, "a profile is already running") : 0;
+}
+
+static int check_start(struct arena *arena, struct command *command, const struct origin *origin,
+                       struct error *error)
+{
+    if (command->loop_ns && !command->file[0])
+        return fail(error, -EINVAL, "loop= needs a file=, such as file=profile-%%n.pb.gz");
+    /* The hookprof command writes the files of what it collects, but for a series. */
+    if (command->collector[0] && !command->loop_ns) {
+        command->keeps_timed_events |= command->report.format == FORMAT_JFR;
+        command->file[0] = command->metrics[0] = '\0';
+    }
+    uint32_t views = report_views_of(&command->events, !command->no_free);
+    int result = report_check_views(&command->report, views, error);
+    return result < 0 ? result : outputs_settle(arena, command, origin, error);
+}
+
+static int start(struct command *command, const struct origin *origin, struct buffer *reply,
+                 struct error *error)
+{
+    int result = fail_if_running(error);
+    if (result < 0)
+        return result;
+    buffer_string(reply, "Profiling started\n");
+    if (command->action == ACTION_RESUME && session.recording)
+        return session_resume(error);
+    result = check_start(reply->arena, command, origin, error);
+    return result < 0 ? result : session_start(command, origin, error);
+}
+
+static int dump(struct command *command, struct request *request, struct buffer *reply,
+                struct error *error)
+{
+    if (!session.recording)
+        return fail(error, -ENODATA, "there is no profile: none was started");
+    struct origin origin = {.is_child = session.is_child};
+    int result = outputs_settle(reply->arena, command, &origin, error);
+    if (result < 0)
+        return result;
+    outputs_inherit(command, &session.command);
+    if (!command->file[0] && !request->wants_reply)
+        memcpy(command->file, session.command.file, sizeof command->file);
+    if (command->report.format == FORMAT_BY_EXTENSION &&
+        (command->file[0] || !session.command.file[0]))
+        command->report.format = session.command.report.format;
+    request->reply_is_report = !command->file[0];
+    return dump_write(&(struct dump){.options = command}, reply, error);
+}
+
+/* Writes what the start asked for. Without a file, the report is the reply if `may_reply`. */
+static int write_owed(bool may_reply, bool is_in_handler, struct buffer *reply, struct error *error)
+{
+    const struct command *start = &session.command;
+    bool skips_report = !start->file[0] && !(may_reply && session.reports_without_file);
+    if (!session.owes_output || (skips_report && !start->metrics[0]))
+        return 0;
+    struct dump owed = {start, skips_report, start->loop_ns != 0, is_in_handler};
+    int result = dump_write(&owed, reply, error);
+    if (result == 0)
+        session.owes_output = skips_report && session.reports_without_file && !may_reply;
+    return result;
+}
+
+static bool can_stop(void)
+{
+    return session.is_running || session.has_timed_out ||
+           (session.owes_output && session.command.file[0]);
+}
+
+static int stop(struct command *command, struct request *request, struct buffer *reply,
+                struct error *error)
+{
+    if (!can_stop())
+        return fail(error, -EINVAL, "no profile is running");
+    session.has_timed_out = false;
+    if (session.is_running)
+        session_stop();
+    if (command->file[0] || command->report.format != FORMAT_BY_EXTENSION) {
+        int result = dump(command, request, reply, error);
+        return result < 0 ? result : write_owed(false, false, reply, error);
+    }
+    buffer_string(reply, "Profiling stopped\n");
+    return write_owed(false, false, reply, error);
+}
+
+static void status(struct buffer *reply)
+{
+    if (session.is_running)
+        buffer_printf(reply, "Profiling is running for %" PRIu64 " seconds\n",
+                      (sys_monotonic_ns() - session.recording->start_ns) / NS_PER_SECOND);
+    else
+        buffer_string(reply, "Profiler is not active\n");
+}
+
+int action_execute(void *context, struct buffer *reply, struct error *error)
+{
+    struct request *request = context;
+    struct command *command = ARENA_NEW(reply->arena, struct command, 1);
+    int result = command_parse(request->text, command, error);
+    if (result < 0)
+        return result;
+    switch (command->action) {
+    case ACTION_NONE:
+    case ACTION_START:
+    case ACTION_RESUME:
+        return start(command, &request->origin, reply, error);
+    case ACTION_STOP:
+        return stop(command, request, reply, error);
+    case ACTION_DUMP:
+        return dump(command, request, reply, error);
+    case ACTION_METRICS:
+        return dump_counters(reply, error);
+    case ACTION_STATUS:
+        status(reply);
+        break;
+    case ACTION_VERSION:
+        buffer_string(reply, HOOKPROF_VERSION "\n");
+        break;
+    }
+    return 0;
+}
+
+int action_time_out(void *context, struct buffer *reply, struct error *error)
+{
+    (void)context;
+    if (!session.is_running)
+        return 0;
+    session_stop();
+    session.has_timed_out = true;
+    return write_owed(true, false, reply, error);
+}
+
+int action_end_period(void *context, struct buffer *reply, struct error *error)
+{
+    (void)context;
+    struct dump period = {.options = &session.command, .ends_period = true};
+    return session.is_running ? dump_write(&period, reply, error) : 0;
+}
+
+int action_finish(void *context, struct buffer *reply, struct error *error)
+{
+    const bool *is_in_handler = context;
+    if (session.is_running)
+        session_halt();
+    if (!session.recording)
+        return 0;
+    /* A shell forks for every little thing; those children have nothing to tell on stderr. */
+    bool is_idle_child = session.is_child && !session.recording->has_samples;
+    return write_owed(!is_idle_child, *is_in_handler, reply, error);
+}

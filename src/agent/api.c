@@ -1,0 +1,82 @@
+/* The control functions of hookprof.h. Each is profiler_execute with its action put in front. */
+#include "hookprof.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "agent/actions.h"
+#include "agent/first_copy.h"
+#include "agent/last_error.h"
+#include "base/sys.h"
+#include "report/output_file.h"
+
+static int deliver(const struct request *request, struct bytes reply, profiler_writer write,
+                   void *context, struct error *error)
+{
+    if (write && reply.size > 0)
+        write(context, (const char *)reply.data, reply.size);
+    if (write || !request->reply_is_report)
+        return 0;
+    int result = output_write_descriptor(STDERR_FILENO, reply.data, reply.size);
+    return result < 0 ? fail_errno(error, result, "cannot write to standard error") : 0;
+}
+
+static int execute_here(const char *command, profiler_writer write, void *context,
+                        struct error *error)
+{
+    struct request request = {.text = command, .wants_reply = write != NULL};
+    struct reply reply;
+    int result = control_run(action_execute, &request, CONTROL_WAIT_FOR_EVER, &reply, error);
+    if (result == 0)
+        result = deliver(&request, reply.text, write, context, error);
+    arena_release(&reply.arena);
+    return result;
+}
+
+EXPORT int profiler_execute(const char *command, profiler_writer write, void *context)
+{
+    int saved_errno = errno;
+    struct error error;
+    const struct agent_entries *other = first_copy_if_other();
+    int result = other ? other->execute(command, write, context)
+                       : execute_here(command, write, context, &error);
+    last_error_set(result == 0 ? "" : other ? other->last_error() : error.message);
+    errno = saved_errno;
+    return result;
+}
+
+static int execute_action(const char *action, const char *options)
+{
+    options = options ? options : "";
+    size_t size = strlen(action) + strlen(options) + sizeof ",";
+    char *command = sys_map(size);
+    if (!command) {
+        last_error_set("out of memory");
+        return -ENOMEM;
+    }
+    stpcpy(stpcpy(stpcpy(command, action), ","), options);
+    int result = profiler_execute(command, NULL, NULL);
+    sys_unmap(command, size);
+    return result;
+}
+
+EXPORT int profiler_start(const char *command)
+{
+    return execute_action("start", command);
+}
+
+EXPORT int profiler_stop(void)
+{
+    return profiler_execute("stop", NULL, NULL);
+}
+
+EXPORT int profiler_dump(const char *options)
+{
+    return execute_action("dump", options);
+}
+
+EXPORT const char *profiler_last_error(void)
+{
+    return last_error_get();
+}

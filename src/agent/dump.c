@@ -1,0 +1,124 @@
+#include "agent/dump.h"
+
+#include "agent/hooking.h"
+#include "agent/session.h"
+#include "base/sys.h"
+#include "event/sources.h"
+#include "hook/loader.h"
+#include "recording/log.h"
+#include "report/output_file.h"
+#include "report/report.h"
+#include "report/resolve.h"
+#include "report/resolve/process.h"
+
+/* Where the files of a loop= have got to. */
+static struct series {
+    uint64_t recording_serial;
+    uint64_t number;
+    struct bytes mark; /* in a mapping of its own */
+} series;
+
+static void replace_series(struct series next)
+{
+    struct bytes old = series.mark;
+    series = next;
+    if (old.data)
+        sys_unmap(old.data, old.size);
+}
+
+/* Without memory for the mark, the next file covers this period too. */
+static void end_period(struct bytes mark)
+{
+    void *copy = sys_map(mark.size);
+    if (!copy)
+        return;
+    memcpy(copy, mark.data, mark.size);
+    replace_series((struct series){series.recording_serial, series.number + 1, {copy, mark.size}});
+    if (log_is_kept(session.recording))
+        log_discard_before(session.recording, mark_log_position(mark));
+}
+
+static struct recording_source own_recording(void)
+{
+    const struct recording *recording = session.recording;
+    if (series.recording_serial != recording->serial)
+        replace_series((struct series){.recording_serial = recording->serial});
+    if (session.is_running)
+        sources_flush(&session.command);
+    return (struct recording_source){
+        .memory = {(const uint8_t *)recording, recording->settings.capacity},
+        .pid = sys_getpid(),
+        .memory_usage = memory_usage_of(0),
+    };
+}
+
+static struct resolve_options resolve_options_for(const struct dump *dump)
+{
+    void *demangler = dump->is_in_handler ? NULL : hooking_program_facts()->cxx_demangler;
+    return (struct resolve_options){
+        .symbols = {.lines = !dump->options->report.no_lines,
+                    .avoids_loader = dump->is_in_handler || !loader_is_safe_to_call(),
+                    .cxx_demangler = demangler},
+        .counters_only = dump->skips_report,
+    };
+}
+
+static int write_file(const char *pattern, const struct buffer *contents, struct error *error)
+{
+    struct output_naming naming = {sys_getpid(), sys_unix_time_ns(), series.number,
+                                   session.is_child || session.pid != sys_getpid()};
+    char *path = ARENA_NEW(contents->arena, char, PATH_MAX);
+    int result = output_expand(pattern, &naming, path, error);
+    return result < 0 ? result : output_write(path, contents->data, contents->size, error);
+}
+
+static int write_report(const struct profile *profile, const struct command *options,
+                        struct buffer *reply, struct error *error)
+{
+    if (!options->file[0])
+        return report_render(profile, &options->report, reply, error);
+    struct buffer contents = {.arena = reply->arena};
+    int result = report_render(profile, &options->report, &contents, error);
+    return result < 0 ? result : write_file(options->file, &contents, error);
+}
+
+static int write_metrics(struct arena *arena, const struct profile *profile, const char *pattern,
+                         struct error *error)
+{
+    struct buffer contents = {.arena = arena};
+    report_render_counters(profile, &contents);
+    return write_file(pattern, &contents, error);
+}
+
+int dump_write(const struct dump *dump, struct buffer *reply, struct error *error)
+{
+    struct bytes mark;
+    struct recording_source source = own_recording();
+    source.since = series.mark;
+    source.mark = &mark;
+    struct resolve_options options = resolve_options_for(dump);
+    struct profile profile;
+    int result = profile_resolve(reply->arena, &source, 1, &options, &profile, error);
+    if (result == 0 && !dump->skips_report)
+        result = write_report(&profile, dump->options, reply, error);
+    if (result == 0 && dump->options->metrics[0])
+        result = write_metrics(reply->arena, &profile, dump->options->metrics, error);
+    if (result == 0 && dump->ends_period)
+        end_period(mark);
+    return result;
+}
+
+int dump_counters(struct buffer *reply, struct error *error)
+{
+    struct profile profile = {0};
+    int result = 0;
+    if (session.recording) {
+        struct recording_source source = own_recording();
+        struct resolve_options options = {.counters_only = true};
+        result = profile_resolve(reply->arena, &source, 1, &options, &profile, error);
+    } else {
+        counters_begin(reply->arena, &profile);
+    }
+    report_render_counters(&profile, reply);
+    return result;
+}

@@ -1,0 +1,72 @@
+#include "agent/environment.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include "base/sys.h"
+
+#define COMMAND_PREFIX "HOOKPROF_COMMAND="
+/* HASH:PID:DIRECTORY. With the command's hash, a child that is given another command is a first
+ * process in its own right. */
+#define ROOT_PREFIX "HOOKPROF_ROOT="
+
+enum { ROOT_SIZE = PATH_MAX + 64 };
+
+static const char *after(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
+static const char *find_after(const char *prefix)
+{
+    const char *rest = NULL;
+    for (char **entry = environ; entry && *entry && !rest; entry++)
+        rest = after(*entry, prefix);
+    return rest;
+}
+
+const char *environment_command(void)
+{
+    const char *command = getauxval(AT_SECURE) ? NULL : find_after(COMMAND_PREFIX);
+    return command && *command ? command : NULL;
+}
+
+/* A new array, not setenv: that allocates, and may free what another thread is reading. */
+static void leave_mark(const char *prefix, const char *pid)
+{
+    size_t count = 0;
+    while (environ[count])
+        count++;
+    char **entries = sys_map((count + 2) * sizeof *entries + ROOT_SIZE);
+    if (!entries)
+        return;
+    char *mark = (char *)&entries[count + 2];
+    int length = snprintf(mark, ROOT_SIZE, "%s%s", prefix, pid);
+    SYS_CALL(SYS_getcwd, mark + length, ROOT_SIZE - length);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!after(environ[i], ROOT_PREFIX))
+            entries[kept++] = environ[i];
+    entries[kept] = mark;
+    __atomic_store_n(&environ, entries, __ATOMIC_RELEASE);
+}
+
+struct origin environment_origin(const char *command)
+{
+    char prefix[sizeof ROOT_PREFIX + 20];
+    char pid[16];
+    snprintf(prefix, sizeof prefix, ROOT_PREFIX "%08" PRIx32 ":",
+             (uint32_t)hash_string(0, command));
+    snprintf(pid, sizeof pid, "%d:", (int)sys_getpid());
+    const char *root = find_after(prefix);
+    if (!root) {
+        leave_mark(prefix, pid);
+        return (struct origin){.is_environment = true};
+    }
+    const char *directory = strstr(root, ":/");
+    return (struct origin){.is_environment = true,
+                           .is_child = !after(root, pid),
+                           .directory = directory ? directory + 1 : NULL};
+}

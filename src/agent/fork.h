@@ -1,0 +1,9 @@
+/* Gives the child of a fork a profile of its own, from empty. The handlers wait for no lock that
+ * the host may hold, and leave errno alone. */
+#ifndef AGENT_FORK_H
+#define AGENT_FORK_H
+
+/* Once. Returns 0 or a negative errno. */
+int fork_follow(void);
+
+#endif

@@ -1,0 +1,46 @@
+#include "agent/notice.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/sys.h"
+#include "report/output_file.h"
+
+static struct stat trusted;
+static int duplicate = -1;
+
+static bool is_trusted(int fd)
+{
+    struct stat now = {0};
+    return SYS_CALL(SYS_fstat, fd, &now) == 0 && now.st_dev == trusted.st_dev &&
+           now.st_ino == trusted.st_ino;
+}
+
+void notice_trust_stderr(void)
+{
+    SYS_CALL(SYS_fstat, STDERR_FILENO, &trusted);
+}
+
+void notice_hold_stderr(void)
+{
+    if (is_trusted(STDERR_FILENO))
+        duplicate = (int)SYS_CALL(SYS_fcntl, STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+}
+
+void notice_write(struct bytes text)
+{
+    int fd = is_trusted(STDERR_FILENO) ? STDERR_FILENO : duplicate;
+    if (text.size > 0 && is_trusted(fd))
+        output_write_descriptor(fd, text.data, text.size);
+}
+
+void notice_line(const char *sentence)
+{
+    char line[sizeof(struct error) + sizeof "hookprof: "] = "hookprof: ";
+    size_t size = strlen(line);
+    for (; *sentence && size < sizeof line - 1; sentence++)
+        line[size++] = (char)((unsigned char)*sentence < ' ' ? ' ' : *sentence);
+    line[size++] = '\n';
+    notice_write((struct bytes){(const uint8_t *)line, size});
+}
