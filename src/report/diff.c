@@ -55,6 +55,8 @@ int report_render_diff(const struct profile *before, const struct profile *after
         text_diff_write(sides, output);
     else if (options->format == FORMAT_COLLAPSED)
         collapsed_write(sides, SIDE_LIMIT, selection_first_view(sides), output);
+    else if (options->format == FORMAT_FLAMEGRAPH)
+        flamegraph_write(sides, SIDE_LIMIT, output);
     else
         return fail(error, -EINVAL,
                     "a comparison can be written as text, a flame graph (.html) or collapsed "

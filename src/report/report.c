@@ -1,6 +1,5 @@
 #include "report/report.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
 #include "report/formats.h"
@@ -33,7 +32,8 @@ int report_render(const struct profile *profile, const struct report_options *op
         pprof_write(&selection, output);
         return 0;
     case FORMAT_FLAMEGRAPH:
-        return fail(error, -ENOTSUP, "this build writes no flame graphs");
+        flamegraph_write(&selection, 1, output);
+        return 0;
     default:
         return jfr_write(&selection, output, error);
     }

@@ -1,0 +1,257 @@
+
+// Draws an Outline on a canvas, root at the top, and handles the pointer and the keys there.
+// The work of a redraw depends on the size of the canvas, not on the size of the profile.
+
+const ROW_HEIGHT = 20;
+const NARROWEST_BOX = 1.5;
+const NARROWEST_LABEL = 24;
+const LONGEST_LABEL = 600;
+
+// In the order of enum code_origin.
+const ORIGINS = [
+  { label: "program", hue: 26, saturation: 92 },
+  { label: "library", hue: 46, saturation: 72 },
+  { label: "runtime", hue: 140, saturation: 45 },
+  { label: "no symbol", hue: 30, saturation: 10 },
+  { label: "", hue: 215, saturation: 22 },
+];
+const ROOT_NAME = { text: "all", place: "", origin: 4 };
+
+function isDark() {
+  return document.documentElement.dataset.theme === "dark";
+}
+
+/** A name keeps its shade in every view. @param {{text: string, origin: number}} name */
+function nameColour({ text, origin }) {
+  let hash = 0;
+  for (let i = 0; i < Math.min(text.length, 64); i++) hash = (hash * 31 + text.charCodeAt(i)) % 9973;
+  const { hue, saturation } = ORIGINS[origin];
+  const [turn, lift] = text ? [hash % 15 - 7, hash % 7 - 3] : [0, 0];
+  return isDark() ? `hsl(${hue + turn} ${saturation * 0.7}% ${31 + lift}%)`
+    : `hsl(${hue + turn} ${saturation}% ${73 + lift}%)`;
+}
+
+/** Red for growth, blue for less; deepest for what is new or gone. @param {number} before @param {number} after */
+function changeColour(before, after) {
+  const depth = Math.sqrt(Math.abs(after - before) / Math.max(before, after));
+  const hue = after > before ? 4 : 214;
+  const saturation = Math.round(Math.min(depth * 2.5, 1) * (isDark() ? 62 : 88));
+  return `hsl(${hue} ${saturation}% ${Math.round(isDark() ? 24 + 20 * depth : 90 - 24 * depth)}%)`;
+}
+
+class FlameGraph {
+  /** @param {(frame: Frame) => Node[]} describe @param {() => void} onZoom */
+  constructor(describe, onZoom) {
+    this.describe = describe;
+    this.onZoom = onZoom;
+    this.scroller = byId("graph");
+    this.canvas = byId("canvas");
+    this.matches = null;
+    this.hovered = null;
+    /** @type {{frame: Frame, left: number, width: number, isRest: boolean}[][]} by depth */
+    this.rows = [];
+    this.scroller.addEventListener("scroll", () => this.draw());
+    this.scroller.addEventListener("keydown", event => this.press(event));
+    this.scroller.addEventListener("focus", () => this.draw());
+    this.scroller.addEventListener("blur", () => this.draw());
+    this.canvas.addEventListener("mousemove", event => this.hover(event));
+    this.canvas.addEventListener("mouseleave", () => this.hover(null));
+    this.canvas.addEventListener("click", event => this.zoomTo(this.boxAt(event)?.frame));
+  }
+
+  /** Stays zoomed as far as the new outline has the same frames. @param {Outline} outline */
+  show(outline) {
+    const path = [];
+    if (this.outline?.isInverted === outline.isInverted && this.outline.root.name === outline.root.name)
+      for (let frame = this.zoomed; frame.parent; frame = frame.parent) path.push(frame.name);
+    this.outline = outline;
+    let frame = outline.root;
+    for (const name of path.reverse()) {
+      const child = outline.childrenOf(frame).find(other => other.name === name);
+      if (!child) break;
+      frame = child;
+    }
+    this.zoomTo(frame);
+  }
+
+  /** @param {Frame} frame */
+  nameOf(frame) {
+    return this.outline.measure.tree.names[frame.name] ?? ROOT_NAME;
+  }
+
+  /** @param {?Frame} frame */
+  zoomTo(frame) {
+    if (!frame) return;
+    this.zoomed = frame;
+    this.hover(null);
+    this.layOut();
+    this.scroller.scrollTop = (frame.depth - 3) * ROW_HEIGHT;
+    this.select(frame);
+    this.onZoom();
+  }
+
+  /** Children too narrow to draw become one box, the rest, which stands for their parent. */
+  layOut() {
+    const width = this.scroller.clientWidth;
+    const scale = width / this.zoomed.width;
+    this.rows = [];
+    for (let frame = this.zoomed; frame; frame = frame.parent)
+      this.rows[frame.depth] = [{ frame, left: 0, width, isRest: false }];
+    for (let row = this.rows[this.zoomed.depth]; ;) {
+      row = row.flatMap(box => box.isRest ? [] : this.boxesUnder(box, scale));
+      if (row.length === 0) break;
+      this.rows.push(row);
+    }
+    this.fitHeight();
+  }
+
+  boxesUnder({ frame: parent, left }, scale) {
+    const boxes = [];
+    let rest = 0;
+    for (const frame of this.outline.childrenOf(parent)) {
+      const width = frame.width * scale;
+      if (width >= NARROWEST_BOX) {
+        boxes.push({ frame, left, width, isRest: false });
+        left += width;
+      } else {
+        rest += width;
+      }
+    }
+    if (rest >= NARROWEST_BOX) boxes.push({ frame: parent, left, width: rest, isRest: true });
+    return boxes;
+  }
+
+  /** The graph grows with its rows but does not shrink on a zoom, which would move the page. */
+  fitHeight() {
+    const needed = this.rows.length * ROW_HEIGHT;
+    const least = this.zoomed.parent ? this.height : 8 * ROW_HEIGHT;
+    const most = Math.max(Math.floor(innerHeight * 0.55 / ROW_HEIGHT), 8) * ROW_HEIGHT;
+    this.height = Math.min(Math.max(needed, least), most);
+    this.scroller.style.height = this.canvas.style.height = `${this.height}px`;
+    byId("sheet").style.height = `${Math.max(needed, this.height)}px`;
+  }
+
+  resize() {
+    this.layOut();
+    this.draw();
+  }
+
+  draw() {
+    const { canvas, scroller } = this;
+    canvas.width = Math.round(scroller.clientWidth * devicePixelRatio);
+    canvas.height = Math.round(this.height * devicePixelRatio);
+    const pen = canvas.getContext("2d");
+    const style = getComputedStyle(scroller);
+    const colours = Object.fromEntries(
+      ["ink", "quiet", "rule", "match"].map(name => [name, style.getPropertyValue(`--${name}`)]));
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    pen.font = "12px system-ui, sans-serif";
+    pen.textBaseline = "middle";
+    const first = Math.floor(scroller.scrollTop / ROW_HEIGHT);
+    this.rows.slice(first, first + this.height / ROW_HEIGHT + 1).forEach((row, i) => {
+      const top = (first + i) * ROW_HEIGHT - Math.round(scroller.scrollTop);
+      for (const box of row) this.drawBox(pen, colours, box, top);
+    });
+  }
+
+  colourOf(frame) {
+    if (this.outline.measure.before) return changeColour(frame.before, frame.after);
+    return nameColour(this.nameOf(frame));
+  }
+
+  drawBox(pen, colours, box, top) {
+    const { frame, isRest } = box;
+    const left = Math.round(box.left);
+    const width = Math.max(Math.round(box.left + box.width) - left - 1, 1);
+    const isMatch = !isRest && this.matches?.[frame.name];
+    const isFaded = !isMatch && (this.matches || frame.depth < this.zoomed.depth);
+    pen.globalAlpha = isFaded || isRest ? 0.45 : 1;
+    pen.fillStyle = isRest ? colours.rule : isMatch ? colours.match : this.colourOf(frame);
+    pen.fillRect(left, top, width, ROW_HEIGHT - 1);
+    pen.globalAlpha = 1;
+    if (width >= NARROWEST_LABEL) {
+      pen.fillStyle = isRest ? colours.quiet : colours.ink;
+      const label = isRest ? "too narrow to draw" : this.nameOf(frame).text;
+      pen.fillText(shorten(pen, label, width - 7), left + 4, top + ROW_HEIGHT / 2);
+    }
+    const isSelected = frame === this.selected && document.activeElement === this.scroller;
+    if (isRest || !(isSelected || box === this.hovered)) return;
+    pen.strokeStyle = colours.ink;
+    pen.lineWidth = isSelected ? 2 : 1;
+    pen.strokeRect(left + pen.lineWidth / 2, top + pen.lineWidth / 2,
+      width - pen.lineWidth, ROW_HEIGHT - 1 - pen.lineWidth);
+  }
+
+  /** @param {MouseEvent} event */
+  boxAt({ offsetX, offsetY }) {
+    const row = this.rows[Math.floor((offsetY + this.scroller.scrollTop) / ROW_HEIGHT)];
+    return row?.find(box => box.left <= offsetX && offsetX < box.left + box.width) ?? null;
+  }
+
+  /** @param {?MouseEvent} event */
+  hover(event) {
+    const tip = byId("tip");
+    const box = event && this.boxAt(event);
+    if (box !== this.hovered) {
+      this.hovered = box;
+      tip.hidden = !box;
+      this.canvas.style.cursor = box ? "pointer" : "";
+      if (box) tip.replaceChildren(...box.isRest
+        ? ["Frames too narrow to draw. Zoom in, or find them in the table."] : this.describe(box.frame));
+      this.draw();
+    }
+    if (!box) return;
+    const { clientWidth, clientHeight } = document.documentElement;
+    const left = Math.min(event.clientX + 12, clientWidth - tip.offsetWidth - 8);
+    const fitsBelow = event.clientY + 18 + tip.offsetHeight < clientHeight;
+    const top = fitsBelow ? event.clientY + 18 : event.clientY - tip.offsetHeight - 8;
+    tip.style.transform = `translate(${Math.max(left, 0)}px, ${Math.max(top, 0)}px)`;
+  }
+
+  /** Zooms if the frame is too narrow to be drawn. @param {?Frame} frame */
+  select(frame) {
+    if (!frame) return;
+    if (!this.rows[frame.depth]?.some(box => box.frame === frame)) return this.zoomTo(frame);
+    this.selected = frame;
+    const top = frame.depth * ROW_HEIGHT;
+    this.scroller.scrollTop =
+      Math.min(Math.max(this.scroller.scrollTop, top + ROW_HEIGHT - this.height), top);
+    byId("selected").replaceChildren(...this.describe(frame));
+    this.draw();
+  }
+
+  /** The next frame drawn in the selected one's row, or else its next sibling. @param {1|-1} step */
+  neighbour(step) {
+    const { selected } = this;
+    const drawn = this.rows[selected.depth].filter(box => !box.isRest).map(box => box.frame);
+    const siblings = selected.parent?.children ?? [];
+    return drawn[drawn.indexOf(selected) + step] ?? siblings[siblings.indexOf(selected) + step];
+  }
+
+  /** @param {KeyboardEvent} event */
+  press(event) {
+    const action = {
+      ArrowUp: () => this.select(this.selected.parent),
+      ArrowDown: () => this.select(this.outline.childrenOf(this.selected)[0]),
+      ArrowLeft: () => this.select(this.neighbour(-1)),
+      ArrowRight: () => this.select(this.neighbour(1)),
+      Enter: () => this.zoomTo(this.selected),
+      Escape: () => this.zoomTo(this.zoomed.parent),
+      Home: () => this.zoomTo(this.outline.root),
+    }[event.key];
+    if (!action || event.altKey || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    action();
+  }
+}
+
+/** As much of `text` as fits. @param {CanvasRenderingContext2D} pen @param {string} text @param {number} room */
+function shorten(pen, text, room) {
+  let shown = text.slice(0, LONGEST_LABEL);
+  let kept = shown.length;
+  for (let width; kept > 0 && (width = pen.measureText(shown).width) > room;) {
+    kept = Math.min(kept - 1, Math.floor(kept * room / width));
+    shown = `${text.slice(0, kept)}\u2026`;
+  }
+  return kept > 0 ? shown : "";
+}
