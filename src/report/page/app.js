@@ -32,7 +32,7 @@ class App {
     byId("scale").onclick = () => this.choose({ isScaled: !this.choice.isScaled });
     byId("value").onchange = () => this.choose({ value: byId("value").selectedIndex });
     byId("search").oninput = () => this.search();
-    byId("search").onkeydown = ({ key }) => key === "Enter" && byId("graph").focus();
+    byId("search").addEventListener("keydown", ({ key }) => key === "Enter" && byId("graph").focus());
     addEventListener("keydown", event => this.press(event));
     new ResizeObserver(() => requestAnimationFrame(() => this.resize())).observe(byId("views"));
     addEventListener("resize", () => this.resize());
