@@ -19,6 +19,7 @@ static const struct option_name {
     {"--rounds", OPTION_ROUNDS, 'n', false},
     {"--stacks", OPTION_STACKS, 's', false},
     {"--listen", OPTION_LISTEN, 'l', false},
+    {"--anyone", OPTION_ANYONE, '\0', true},
     {INJECT_SECCOMP_OPTION, OPTION_DESPITE_SECCOMP, '\0', true},
     {"--help", OPTION_HELP, 'h', true},
 };
@@ -100,8 +101,9 @@ static int take_option(const struct subcommand *subcommand, char *const *words,
     if (!(allowed & name->option))
         return fail(error, -EINVAL, "'%s' is not an option of %s", words[0], subcommand->name);
     if (name->is_switch) {
-        *(name->option == OPTION_HELP ? &arguments->wants_help : &arguments->despite_seccomp) =
-            true;
+        arguments->wants_help |= name->option == OPTION_HELP;
+        arguments->admits_anyone |= name->option == OPTION_ANYONE;
+        arguments->despite_seccomp |= name->option == OPTION_DESPITE_SECCOMP;
         return value ? fail(error, -EINVAL, "'%s' takes no value", name->long_name) : 1;
     }
     if (!value && (!words[1] || strcmp(words[1], "--") == 0))

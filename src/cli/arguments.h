@@ -16,7 +16,8 @@ enum option {
     OPTION_STACKS = 1 << 5,
     OPTION_LISTEN = 1 << 6,
     OPTION_DESPITE_SECCOMP = 1 << 7,
-    OPTION_HELP = 1 << 8,
+    OPTION_ANYONE = 1 << 8,
+    OPTION_HELP = 1 << 9,
 };
 
 enum operands { OPERANDS_PROGRAM, OPERANDS_PID, OPERANDS_ONE_FILE, OPERANDS_TWO_FILES };
@@ -33,6 +34,7 @@ struct arguments {
     uint64_t rounds;
     uint64_t stacks;
     const char *listen;
+    bool admits_anyone;
     bool despite_seccomp;
     bool wants_help;
     VECTOR(char *) operands; /* a NULL follows the last */

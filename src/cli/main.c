@@ -8,8 +8,8 @@
 #include "cli/messages.h"
 
 static const struct subcommand *const subcommands[] = {
-    &report_subcommand,
-    &diff_subcommand,
+    &run_subcommand,    &attach_subcommand, &dump_subcommand,   &top_subcommand,
+    &status_subcommand, &serve_subcommand,  &report_subcommand, &diff_subcommand,
 };
 
 static void print_overview(FILE *stream)

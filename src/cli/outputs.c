@@ -102,6 +102,17 @@ bool outputs_have_format(const struct outputs *outputs, enum report_format forma
     return false;
 }
 
+bool outputs_print_text(const struct outputs *outputs)
+{
+    for (size_t i = 0; i < outputs->list.count; i++) {
+        const struct output *output = &outputs->list.items[i];
+        if (!output->pattern &&
+            (output->format == FORMAT_TEXT || output->format == FORMAT_BY_EXTENSION))
+            return true;
+    }
+    return false;
+}
+
 bool outputs_use_file(const struct outputs *outputs, const struct stat *file)
 {
     for (size_t i = 0; i < outputs->list.count; i++) {

@@ -29,6 +29,9 @@ int outputs_plan(const struct arguments *arguments, int default_stream, struct o
 
 bool outputs_have_format(const struct outputs *outputs, enum report_format format);
 
+/* Whether a text report, which has the profile's warnings in it, goes to a stream. */
+bool outputs_print_text(const struct outputs *outputs);
+
 /* Whether writing would touch this file. */
 bool outputs_use_file(const struct outputs *outputs, const struct stat *file);
 

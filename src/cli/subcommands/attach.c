@@ -52,7 +52,7 @@ static int perform(const struct arguments *arguments)
     session_update(&attachment.session);
     bool has_stopped = attachment_stop(&attachment);
     bool is_written = outputs.list.count == 0 ||
-                      session_deliver(&attachment.session, &outputs, true) == DELIVERED;
+                      session_deliver(&attachment.session, &outputs, OCCASION_FINAL) == DELIVERED;
     return has_stopped && is_written ? STATUS_OK : STATUS_FAILED;
 }
 

@@ -5,6 +5,7 @@
 #include "cli/subcommands/help_text.h"
 #include "cli/watch/finder.h"
 #include "cli/watch/process.h"
+#include "cli/watch/snapshot.h"
 
 static int perform(const struct arguments *arguments)
 {
@@ -16,7 +17,8 @@ static int perform(const struct arguments *arguments)
     if (outputs_plan(arguments, STDOUT_FILENO, &outputs, &error) < 0 ||
         finder_add_any(&session, &finding, &error) < 0)
         return give_up(&error, STATUS_FAILED);
-    return session_deliver(&session, &outputs, false) == DELIVERED ? STATUS_OK : STATUS_FAILED;
+    return session_deliver(&session, &outputs, OCCASION_PASSING) == DELIVERED ? STATUS_OK
+                                                                              : STATUS_FAILED;
 }
 
 const struct subcommand dump_subcommand = {

@@ -6,7 +6,7 @@
 #include "cli/launch/launch.h"
 #include "cli/messages.h"
 #include "cli/subcommands/help_text.h"
-#include "cli/watch/session.h"
+#include "cli/watch/snapshot.h"
 
 struct run {
     const struct arguments *arguments;
@@ -69,7 +69,7 @@ static bool report(struct run *run)
             session->images.count > 0 ? "only its children are profiled" : "there is no profile");
     if (session->images.count == 0 || run->outputs.list.count == 0)
         return true;
-    enum delivery delivery = session_deliver(&run->session, &run->outputs, true);
+    enum delivery delivery = session_deliver(&run->session, &run->outputs, OCCASION_FINAL);
     if (session->living.count == 1)
         say("1 process outlives the program, and is reported as it is now");
     else if (session->living.count > 1)

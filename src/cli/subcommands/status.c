@@ -6,6 +6,7 @@
 #include "cli/messages.h"
 #include "cli/watch/finder.h"
 #include "cli/watch/process.h"
+#include "cli/watch/snapshot.h"
 #include "report/report.h"
 #include "report/views.h"
 
@@ -30,7 +31,8 @@ static int show_status(struct arena *arena, void *context, struct error *error)
     struct profile profile = {0};
     int result = finder_add_any(&session, &finding, error);
     if (result == 0)
-        result = session_resolve(&session, arena, false, &profile, error);
+        result = session_resolve(&session, arena, &(struct session_query){.counters_only = true},
+                                 &profile, error);
     if (result < 0)
         return result;
     const struct recording_summary *summary = &finding.summary;

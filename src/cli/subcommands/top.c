@@ -11,6 +11,7 @@
 #include "cli/subcommands/top_screen.h"
 #include "cli/watch/finder.h"
 #include "cli/watch/process.h"
+#include "cli/watch/snapshot.h"
 
 enum { DEFAULT_STACKS = 10 };
 
@@ -26,7 +27,8 @@ static int show_round(struct arena *arena, void *context, struct error *error)
     const struct arguments *arguments = top->arguments;
     const struct report_options *options = &arguments->command.report;
     struct profile profile = {0};
-    int result = session_resolve(&top->session, arena, !options->no_lines, &profile, error);
+    struct session_query query = {.reads_lines = !options->no_lines, .alive_at_ns = SESSION_NOW};
+    int result = session_resolve(&top->session, arena, &query, &profile, error);
     if (result == 0)
         result = report_check_views(options, profile.views, error);
     if (result < 0)

@@ -157,7 +157,7 @@ bool attachment_stop(struct attachment *attachment)
     session_update(session);
     collector_close(&session->collector);
     for (size_t i = 0; i < session->living.count; i++) {
-        const struct image *image = session->images.items[session->living.items[i]];
+        const struct image *image = session->living.items[i];
         if (image->pid != session->main_pid)
             stopped_all &= stop_image(attachment, image);
     }

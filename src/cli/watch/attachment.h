@@ -6,7 +6,7 @@
 #define CLI_WATCH_ATTACHMENT_H
 
 #include "cli/inject/inject.h"
-#include "cli/watch/session.h"
+#include "cli/watch/snapshot.h"
 
 struct attachment {
     struct session session;

@@ -146,17 +146,16 @@ bool image_observe(struct image *image)
     return true;
 }
 
-bool image_pack(struct image *image)
+void image_pack(struct image *image)
 {
     struct recording_summary summary;
     if (image->held_fd < 0 || !image_summarize(image, &summary) ||
         !packed_from_file(&image->packed, image->held_fd,
                           min_u64(summary.used_size, image->memory.size)))
-        return false;
+        return;
     release_memory(image);
     close(image->held_fd);
     image->held_fd = -1;
-    return true;
 }
 
 struct recording_source image_source(const struct image *image, struct arena *arena)

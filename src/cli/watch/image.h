@@ -12,7 +12,8 @@
 #include "report/resolve.h"
 
 struct image {
-    pid_t pid; /* 0 if it is outside our pid namespace */
+    pid_t pid;       /* 0 if it is outside our pid namespace */
+    uint64_t number; /* no other in its session has it */
     const char *root;
     struct bytes memory; /* the shared mapping, or the latest copy of a remote recording */
     /* Only the command that owns a profile keeps its memfd open, and others find it there. */
@@ -44,8 +45,13 @@ void image_refresh(struct image *image);
 /* Adds a point to the timeline. False once the process has ended. */
 bool image_observe(struct image *image);
 
-/* Turns a held image into a packed one, and lets its memory go. False if that failed. */
-bool image_pack(struct image *image);
+static inline bool image_had_ended(const struct image *image, uint64_t time_ns)
+{
+    return image->remote_fd < 0 && image->end_ns != 0 && image->end_ns < time_ns;
+}
+
+/* Turns a held image into a packed one and lets its memory go, if there is room for that. */
+void image_pack(struct image *image);
 
 /* Valid until the image or the arena changes. */
 struct recording_source image_source(const struct image *image, struct arena *arena);

@@ -88,6 +88,15 @@ pid_t process_of_thread(pid_t tid)
     return pid_in_status(tid, "\nTgid:");
 }
 
+uid_t process_user(pid_t pid)
+{
+    static const char key[] = "\nUid:";
+    struct process_status status;
+    char *line = read_status(pid, &status) ? strstr(status.text, key) : NULL;
+    char *effective = line ? strchr(line + sizeof key, '\t') : NULL;
+    return effective ? (uid_t)strtoul(effective, NULL, 10) : 0;
+}
+
 struct root_identity {
     uint64_t device, inode, mount_namespace;
 };

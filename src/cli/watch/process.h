@@ -20,6 +20,9 @@ pid_t process_inner_pid(pid_t pid);
 /* The process that a thread belongs to. */
 pid_t process_of_thread(pid_t tid);
 
+/* Its effective user; root if that cannot be told. */
+uid_t process_user(pid_t pid);
+
 /* A path to the process's root directory that works even after it has ended, and for as long as
  * we run; NULL if it is the same as ours, or out of reach. */
 const char *process_root(pid_t pid);

@@ -1,8 +1,7 @@
-/* The processes that one subcommand watches: their recordings, from arrival to resolved profile. */
+/* The processes that one subcommand watches: their recordings, as they come and go. */
 #ifndef CLI_WATCH_SESSION_H
 #define CLI_WATCH_SESSION_H
 
-#include "cli/outputs.h"
 #include "cli/watch/collector.h"
 #include "cli/watch/image.h"
 
@@ -11,8 +10,9 @@ struct session {
     struct arena *arena;
     pid_t main_pid;
     struct collector collector;
-    VECTOR(struct image *) images; /* in order of arrival; NULL where one was dropped */
-    VECTOR(size_t) living;         /* into `images` */
+    VECTOR(struct image *) images; /* in order of arrival */
+    VECTOR(struct image *) living; /* those of them that have not ended */
+    uint64_t arrivals;
     uint64_t next_look_ns;
     size_t living_at_last_look;
     uint64_t packed_bytes;
@@ -37,15 +37,10 @@ void session_wait(struct session *session, struct pollfd *extra, size_t count,
 /* Takes in what has arrived and looks at every process, without waiting. */
 void session_update(struct session *session);
 
-int session_resolve(struct session *session, struct arena *arena, bool reads_lines,
-                    struct profile *profile, struct error *error);
+#define SESSION_NOW UINT64_MAX
 
-enum delivery { DELIVERED, RESCUED, UNDELIVERED };
-
-/* Resolves and writes, and says what fails. With `is_last_chance`, the recording is saved
- * somewhere else if an output fails. */
-enum delivery session_deliver(struct session *session, struct outputs *outputs,
-                              bool is_last_chance);
+/* Lets go of the children that ended before this time. */
+void session_forget_ended(struct session *session, uint64_t before_ns);
 
 void session_close(struct session *session);
 

@@ -1,0 +1,107 @@
+/* hookprof serve: offers a running process's profiles over HTTP, as a Go program does. */
+#include <errno.h>
+
+#include "base/sys.h"
+#include "cli/interrupts.h"
+#include "cli/messages.h"
+#include "cli/serve/listener.h"
+#include "cli/serve/server.h"
+#include "cli/subcommands/help_text.h"
+#include "cli/watch/attachment.h"
+#include "cli/watch/process.h"
+
+_Static_assert(SERVER_POLL_LIMIT + 1 <= SESSION_EXTRA_POLL_LIMIT, "all fit in one wait");
+
+static int check_options(const struct arguments *arguments, union socket_address *address,
+                         struct error *error)
+{
+    const struct command *command = &arguments->command;
+    if ((command->file[0] || command->metrics[0]) && !command->loop_ns)
+        return fail(error, -EINVAL, "serve writes no file; use 'hookprof dump' beside it");
+    if (command->report.views || command->report.format != FORMAT_BY_EXTENSION)
+        return fail(error, -EINVAL, "each request chooses its view and format; leave them out");
+    return address_parse(arguments->listen ? arguments->listen : LISTEN_DEFAULT, address, error);
+}
+
+/* A profile that was joined has its own events. */
+static int find_views(struct arena *arena, void *context, struct error *error)
+{
+    struct served_profile *served = context;
+    struct profile profile = {0};
+    int result = session_resolve(served->session, arena,
+                                 &(struct session_query){.counters_only = true}, &profile, error);
+    served->views = profile.views;
+    return result;
+}
+
+static void serve(struct server *server, struct attachment *attachment, uint64_t duration_ns,
+                  int interrupts)
+{
+    uint64_t end_ns = duration_ns ? sys_monotonic_ns() + duration_ns : UINT64_MAX;
+    struct pollfd set[SERVER_POLL_LIMIT + 1];
+    struct pollfd *interrupt = &set[SERVER_POLL_LIMIT];
+    *interrupt = (struct pollfd){.fd = interrupts, .events = POLLIN};
+    while (!interrupt->revents && sys_monotonic_ns() < end_ns) {
+        uint64_t deadline_ns = min_u64(server_poll_set(server, set), end_ns);
+        session_wait(&attachment->session, set, COUNT_OF(set), deadline_ns);
+        const char *reason = attachment_end_reason(attachment);
+        if (reason) {
+            say("process %d %s", attachment->session.main_pid, reason);
+            return;
+        }
+        server_step(server, set);
+    }
+}
+
+static int perform(const struct arguments *arguments)
+{
+    struct error error;
+    union socket_address address;
+    if (check_options(arguments, &address, &error) < 0)
+        return give_up(&error, STATUS_USAGE);
+    struct attachment attachment;
+    struct server *server = ARENA_NEW(arguments->arena, struct server, 1);
+    int interrupts = interrupts_watch(&error);
+    if (interrupts < 0 || (server->listener = listener_open(&address, &error)) < 0 ||
+        attachment_open(&attachment, arguments, NULL, &error) < 0)
+        return give_up(&error, STATUS_FAILED);
+    server->served = (struct served_profile){&attachment.session, &arguments->command.report, 0};
+    server->admits_anyone = arguments->admits_anyone || !address_is_loopback(&address);
+    server->target_user = process_user(attachment.session.main_pid);
+    int status = STATUS_OK;
+    if (arena_run(find_views, &server->served, &error) < 0) {
+        status = give_up(&error, STATUS_FAILED);
+    } else {
+        char text[ADDRESS_TEXT_SIZE];
+        address_text(&address, text);
+        say("serving process %d at http://%s/debug/pprof/", attachment.session.main_pid, text);
+        if (server->admits_anyone)
+            say("whoever can connect there can read the profiles");
+        serve(server, &attachment, arguments->duration_ns, interrupts);
+    }
+    if (!attachment_stop(&attachment))
+        status = STATUS_FAILED;
+    server_close(server);
+    return status;
+}
+
+const struct subcommand serve_subcommand = {
+    .name = "serve",
+    .synopsis = "PID [--listen ADDRESS] [--anyone] [-e COMMAND_STRING] [-d DURATION]",
+    .summary = "offer a running process's profiles over HTTP, for pprof and scrapers",
+    .help = "Attaches to a running process and serves /debug/pprof/heap, allocs and\n"
+            "profile?seconds=N as a Go program does. A profile that is already running is joined.\n"
+            "The server runs in this command, not in the process.\n\n"
+            "  -l, --listen ADDRESS a port, or a numeric address and port\n"
+            "                       (default: " LISTEN_DEFAULT "; port 0 picks a free one)\n"
+            "  --anyone             answer whoever can connect, not only the process's user and\n"
+            "                       root; an address other than loopback implies it\n"
+            "  -e, --event STRING   what to record (default: nativemem,cpu)\n"
+            "  -d, --duration TIME  end after this long (default: at Ctrl-C or the process's "
+            "end)\n" HELP_SECCOMP HELP_EVENTS,
+    .options =
+        OPTION_COMMAND | OPTION_DURATION | OPTION_LISTEN | OPTION_ANYONE | OPTION_DESPITE_SECCOMP,
+    .operands = OPERANDS_PID,
+    .default_events = "nativemem,cpu",
+    .perform = perform,
+};

@@ -1,0 +1,169 @@
+#include "cli/watch/finder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/sys.h"
+#include "cli/watch/process.h"
+
+/* The next recording among a process's descriptors, opened; or -1. An `inode` of 0 means any. */
+static int open_next_recording(DIR *descriptors, uint64_t inode)
+{
+    static const char name[] = "/memfd:" RECORDING_MEMFD_NAME " (deleted)";
+    for (const struct dirent *entry; (entry = readdir(descriptors));) {
+        char link[sizeof name];
+        struct stat status;
+        if (readlinkat(dirfd(descriptors), entry->d_name, link, sizeof link) != sizeof name - 1 ||
+            memcmp(link, name, sizeof name - 1) != 0 ||
+            fstatat(dirfd(descriptors), entry->d_name, &status, 0) < 0 ||
+            (inode != 0 && status.st_ino != inode))
+            continue;
+        int fd = openat(dirfd(descriptors), entry->d_name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        if (fd >= 0)
+            return fd;
+    }
+    return -1;
+}
+
+static DIR *open_descriptors(pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/fd", pid);
+    return opendir(path);
+}
+
+/* A server may have a million descriptors, and a holder has only one thread but for moments. */
+static bool may_be_holder(pid_t pid)
+{
+    enum { MOST_THREADS = 4, LINKS_OF_AN_EMPTY_DIRECTORY = 2 };
+    char path[32];
+    struct stat threads;
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    return stat(path, &threads) == 0 &&
+           threads.st_nlink <= MOST_THREADS + LINKS_OF_AN_EMPTY_DIRECTORY;
+}
+
+static int open_from_holder(pid_t owner, uint64_t inode, pid_t *holder)
+{
+    DIR *processes = opendir("/proc");
+    if (!processes)
+        return -1;
+    int fd = -1;
+    for (const struct dirent *entry; fd < 0 && (entry = readdir(processes));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        DIR *descriptors =
+            pid > 0 && pid != owner && may_be_holder(pid) ? open_descriptors(pid) : 0;
+        if (!descriptors)
+            continue;
+        fd = open_next_recording(descriptors, inode);
+        if (fd >= 0)
+            *holder = pid;
+        closedir(descriptors);
+    }
+    closedir(processes);
+    return fd;
+}
+
+static struct image *image_at(pid_t pid, int memory_fd, const struct process_mapping *mapping,
+                              pid_t *holder)
+{
+    int fd = mapping->is_recording_file ? open_from_holder(pid, mapping->inode, holder) : -1;
+    if (fd >= 0)
+        return image_from_memfd(pid, fd, false);
+    char magic[sizeof RECORDING_MAGIC - 1];
+    bool may_be_one =
+        mapping->is_recording_file || (mapping->is_anonymous && mapping->size >= MEMLIMIT_SMALLEST);
+    if (may_be_one &&
+        pread(memory_fd, magic, sizeof magic, (off_t)mapping->start) == sizeof magic &&
+        memcmp(magic, RECORDING_MAGIC, sizeof magic) == 0)
+        return image_from_memory(pid, mapping->start);
+    return NULL;
+}
+
+/* A fork child may still have a copy of its parent's recording, which has the parent's pid. */
+static struct image *newest_image(pid_t pid, FILE *maps, int memory_fd, struct finding *finding)
+{
+    uint32_t inner_pid = (uint32_t)process_inner_pid(pid);
+    struct image *newest = NULL;
+    for (struct process_mapping mapping; process_next_mapping(maps, &mapping);) {
+        struct finding found = {0};
+        struct image *image = image_at(pid, memory_fd, &mapping, &found.holder);
+        if (image && image_summarize(image, &found.summary) && found.summary.pid == inner_pid &&
+            (!newest || found.summary.start_ns > finding->summary.start_ns)) {
+            struct image *older = newest;
+            newest = image;
+            image = older;
+            *finding = found;
+        }
+        if (image)
+            image_release(image);
+    }
+    return newest;
+}
+
+int finder_add_recording(struct session *session, struct finding *finding, struct error *error)
+{
+    pid_t pid = session->main_pid;
+    if (process_has_ended(pid))
+        return fail(error, -ESRCH, "there is no process %d", pid);
+    FILE *maps = process_open_maps(pid);
+    if (!maps)
+        return fail_errno(error, -errno,
+                          "cannot look into process %d, as only its user and root can", pid);
+    int memory_fd = process_open(pid, "mem");
+    struct image *image = newest_image(pid, maps, memory_fd, finding);
+    fclose(maps);
+    if (memory_fd >= 0)
+        close(memory_fd);
+    if (image) {
+        session_add(session, image);
+        return 0;
+    }
+    if (memory_fd < 0)
+        return fail(error, -EPERM,
+                    "no 'hookprof run' or 'attach' of yours is profiling process %d, and reading "
+                    "its memory takes root, CAP_SYS_PTRACE or Yama's kernel.yama.ptrace_scope=0",
+                    pid);
+    return fail(error, -ENOENT,
+                "process %d has no profile that this version of hookprof can read; start one with "
+                "'hookprof attach %d'",
+                pid, pid);
+}
+
+/* False if the process holds none. */
+static bool add_held(struct session *session, struct finding *finding)
+{
+    pid_t holder = session->main_pid;
+    DIR *descriptors = may_be_holder(holder) ? open_descriptors(holder) : NULL;
+    if (!descriptors)
+        return false;
+    for (int fd; (fd = open_next_recording(descriptors, 0)) >= 0;) {
+        struct image *image = image_from_memfd(0, fd, false);
+        struct recording_summary summary;
+        if (!image || !image_summarize(image, &summary)) {
+            if (image)
+                image_release(image);
+            continue;
+        }
+        /* The pid is the process's own word, and may belong to another namespace. */
+        if (process_maps_recording((pid_t)summary.pid, image->inode))
+            image->pid = (pid_t)summary.pid;
+        if (session->images.count == 0 || summary.start_ns < finding->summary.start_ns) {
+            *finding = (struct finding){summary, holder};
+            session->main_pid = image->pid ? image->pid : holder;
+        }
+        session_add(session, image);
+    }
+    closedir(descriptors);
+    return session->images.count > 0;
+}
+
+int finder_add_any(struct session *session, struct finding *finding, struct error *error)
+{
+    int result = finder_add_recording(session, finding, error);
+    return result < 0 && add_held(session, finding) ? 0 : result;
+}
