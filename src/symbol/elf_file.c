@@ -108,7 +108,10 @@ struct bytes elf_contents_named(const struct elf_file *file, const char *name)
 struct bytes elf_strings(const struct elf_file *file, size_t section_index)
 {
     struct bytes strings = elf_contents(file, elf_section_at(file, section_index));
-    return strings.size > 0 && strings.data[strings.size - 1] == 0 ? strings : (struct bytes){0};
+    /* patchelf can leave the last string unfinished. */
+    while (strings.size > 0 && strings.data[strings.size - 1] != 0)
+        strings.size--;
+    return strings;
 }
 
 static struct bytes build_id_among(struct bytes notes, uint64_t alignment)

@@ -41,7 +41,7 @@ size_t elf_contents_size(const struct elf_file *file, Elf64_Shdr section);
 struct bytes elf_contents(const struct elf_file *file, Elf64_Shdr section);
 struct bytes elf_contents_named(const struct elf_file *file, const char *name);
 
-/* Empty unless it ends with a NUL, so that every offset in it starts a string. */
+/* Cut after its last NUL, so that every offset in it starts a string. */
 struct bytes elf_strings(const struct elf_file *file, size_t section_index);
 
 /* `strings` is from elf_strings. "" if the offset is outside. */

@@ -95,6 +95,15 @@ def test_every_linker_s_layout_gives_the_same_names(host, flags):
 
 
 @needs_debian_binaries
+def test_a_file_that_patchelf_rearranged_gives_the_same_names(host, program):
+    patched = Path(shutil.copy(program, host.directory))
+    tool("patchelf", "--set-rpath", "/long" * 2000, "--add-needed", "libm.so.6", patched)
+    check_stub_of_puts(host, patched)
+    assert names_at(host, patched, functions(program)["main"].start,
+                    f"id={build_id(program)}") == ["main"]
+
+
+@needs_debian_binaries
 def test_libc_s_functions_have_their_public_names(host):
     libc = LIBRARIES / "libc.so.6"
     names = ["malloc", "free", "calloc", "realloc", "read", "open", "pthread_mutex_lock",
@@ -227,6 +236,18 @@ def test_the_vdso_is_read_from_memory_if_it_is_the_same(host):
 def test_a_host_lends_its_demangler_but_is_never_given_one(host, library, expected):
     program = internal_program(host, "symbol/cxx_host.c")
     assert host.run(program, *library).stdout.split() == expected.split()
+
+
+@needs_debian_binaries
+@pytest.mark.parametrize("symbol, options, name", [
+    ("_ZN4shop4Till4ringEi", (), "shop::Till::ring"),
+    ("_ZN4shop4TillIiE4ringEi", (), "_ZN4shop4TillIiE4ringEi"),
+    ("_ZN4shop4TillIiE4ringEi", ("demangler=libstdc++.so.6",), "shop::Till<int>::ring")])
+def test_names_come_while_another_thread_holds_the_loader(host, program, symbol, options, name):
+    renamed = host.directory / "renamed"
+    tool("llvm-objcopy", f"--redefine-sym=main={symbol}", program, renamed)
+    assert names_at(host, renamed, functions(program)["main"].start, "host", "locked",
+                    *options) == [name]
 
 
 @needs_cxx

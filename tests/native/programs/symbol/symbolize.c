@@ -1,7 +1,11 @@
 /* symbolize PATH [lines] [host] [root=DIR] [pid=N] [id=HEX] [inode=N size=N mtime=NS] [stack=N]
+ *                [locked] [demangler=LIBRARY]
  *
+ * With "locked", another thread holds the loader's lock all the while.
  * Answers the sorted hex addresses on stdin. Prints the outcome, then one line a frame:
  * address, name, system name, file and line, between tabs. */
+#include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,6 +37,10 @@ static void parse_option(char *name, pthread_attr_t *thread)
         options.lines = true;
     else if (strcmp(name, "host") == 0)
         options.may_load_demangler = false;
+    else if (strcmp(name, "locked") == 0)
+        options.avoids_loader = true;
+    else if (strcmp(name, "demangler") == 0)
+        options.cxx_demangler = dlsym(dlopen(value, RTLD_NOW), "__cxa_demangle");
     else if (strcmp(name, "root") == 0)
         source.root = value;
     else if (strcmp(name, "pid") == 0)
@@ -55,6 +63,16 @@ static void *symbolize(void *unused)
     return unused;
 }
 
+static int symbolize_in_thread(struct dl_phdr_info *object, size_t size, void *attributes)
+{
+    (void)object, (void)size;
+    pthread_t thread;
+    if (pthread_create(&thread, attributes, symbolize, NULL) != 0)
+        exit(2);
+    pthread_join(thread, NULL);
+    return 1;
+}
+
 static const char *or_empty(const char *text)
 {
     return text ? text : "";
@@ -70,10 +88,10 @@ int main(int argc, char **argv)
     for (char line[32]; fgets(line, sizeof line, stdin);)
         VECTOR_PUSH(&arena, &queries)->address = strtoull(line, NULL, 16);
 
-    pthread_t thread;
-    if (pthread_create(&thread, &attributes, symbolize, NULL) != 0)
-        return 2;
-    pthread_join(thread, NULL);
+    if (options.avoids_loader)
+        dl_iterate_phdr(symbolize_in_thread, &attributes);
+    else
+        symbolize_in_thread(NULL, 0, &attributes);
 
     puts(outcome == SYMBOLS_READ           ? "read"
          : outcome == SYMBOLS_FILE_MISSING ? "missing"
