@@ -73,12 +73,13 @@ static bool step_by_inference(struct walker *walker, const struct rule *rule)
         return recover_without_fp(walker, rule);
     if (rule->kind == RULE_LINK && !register_is_known(&walker->registers, CPU_RETURN))
         return recover_without_link(walker);
-    return recover_by_frame_record(walker);
+    return recover_without_frame(walker) || recover_by_frame_record(walker);
 }
 
 static bool step_without_rule(struct walker *walker, const struct rule *rule)
 {
-    if (recover_by_frame_record(walker) ||
+    if ((rule->kind == RULE_UNDESCRIBED && recover_without_frame(walker)) ||
+        recover_by_frame_record(walker) ||
         (rule->kind == RULE_GENERATED && recover_by_generated_code(walker)))
         return true;
     return !register_is_known(&walker->registers, CPU_FP) &&

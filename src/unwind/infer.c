@@ -121,23 +121,43 @@ static bool is_ready_to_call(const struct code_path *path)
     return (path->sp.offset - PUSHED_BY_CALL) % STACK_ALIGNMENT == 0;
 }
 
-/* Leaves the state at `pc` in the explorer. Paths that no function could take are not followed. */
+/* A second prologue means that the path has run past a call that never returns. */
+static bool leaves_by_accident(const struct code_path *path, const struct instruction *instruction)
+{
+    return (instruction->flow == FLOW_CALL && !is_ready_to_call(path)) ||
+           (instruction->link.kind == ACCESS_STORE && path->link.content.origin == VALUE_UNKNOWN &&
+            instruction->fp.kind == ACCESS_STORE);
+}
+
+/* Leaves the state at `pc` in the explorer. A place inside the function that no path leads to is
+ * taken for a case of its switch, if it has one. */
 static bool follow_to(struct path_explorer *explorer, struct memory *code, uintptr_t start,
                       uintptr_t pc)
 {
-    struct code_path path = code_path_at(start);
-    explorer_start(explorer, code, &path);
+    struct code_path *at = &explorer->path;
+    struct code_path at_switch = code_path_at(start);
+    bool has_switch = false;
+    bool surrounds_pc = false;
+    explorer_start(explorer, code, &at_switch);
     while (explorer_next(explorer)) {
-        const struct code_path *at = &explorer->path;
         if (at->sp.origin == VALUE_FIRST_FP ||
             (at->sp.origin == VALUE_FIRST_SP && at->sp.offset > 0))
             return false;
         if (at->pc == pc)
             return true;
-        if (explorer->instruction.flow == FLOW_CALL && !is_ready_to_call(at))
+        if (leaves_by_accident(at, &explorer->instruction)) {
             explorer_abandon_path(explorer);
+        } else if (!value_is(at->sp, VALUE_FIRST_SP, 0) && is_ready_to_call(at)) {
+            surrounds_pc |= at->pc > pc;
+            if (explorer->instruction.flow == FLOW_COMPUTED_JUMP) {
+                at_switch = *at;
+                has_switch = true;
+            }
+        }
     }
-    return false;
+    *at = at_switch;
+    at->pc = pc;
+    return has_switch && surrounds_pc;
 }
 
 /* Tells a function's start from the start of a block in its middle, by the next call. */
@@ -173,12 +193,17 @@ static bool infer_from_start(struct path_explorer *explorer, bool interrupted, s
            rule_from_entry(&path, rule);
 }
 
-/* Bytes inside a prologue can look like the start of a shorter one, so the search goes on a
- * little after each find. */
+static int64_t prologue_size(const struct rule *rule)
+{
+    return rule->kind == RULE_FROM_FP ? INT64_MAX : rule->cfa_offset;
+}
+
+/* Bytes in or before a prologue can look like the start of a shorter one, so the search goes on a
+ * little after a find, and all the way if a single stray push would explain that find. */
 static bool infer_from_prologue(struct path_explorer *explorer, struct memory *code, uintptr_t pc,
                                 bool interrupted, struct rule *rule)
 {
-    bool found = false;
+    int64_t longest = -1;
     uint64_t steps = 0;
     uintptr_t reach = FARTHEST_FUNCTION_START;
     for (uintptr_t back = CPU_INSTRUCTION_ALIGNMENT; back < reach && steps < MOST_SEARCH_STEPS;
@@ -186,14 +211,20 @@ static bool infer_from_prologue(struct path_explorer *explorer, struct memory *c
         uintptr_t start = start_after(code, pc - back);
         if (start == 0 || start > pc)
             continue;
+        struct rule found = *rule;
         bool arrived = follow_to(explorer, code, start, pc);
         steps += explorer->steps;
-        if (arrived && infer_from_start(explorer, interrupted, rule)) {
-            found = true;
-            reach = min_u64(back + SECOND_THOUGHTS, FARTHEST_FUNCTION_START);
-        }
+        if (!arrived || !infer_from_start(explorer, interrupted, &found) ||
+            prologue_size(&found) <= longest)
+            continue;
+        *rule = found;
+        longest = prologue_size(rule);
+        if (CPU_INSTRUCTION_ALIGNMENT > 1)
+            break; /* no byte is ever misread */
+        if (longest > STACK_ALIGNMENT)
+            reach = min_u64(back + SECOND_THOUGHTS, reach);
     }
-    return found;
+    return longest >= 0;
 }
 
 bool infer_rule(struct path_explorer *explorer, struct memory *code, uintptr_t pc, bool interrupted,

@@ -5,6 +5,8 @@ enum {
     FARTHEST_SEARCH = 1 << 20,
     /* A stale return address on the stack is hardly ever the start of a chain this long. */
     CONFIRMING_FRAMES = 6,
+    LARGEST_GUESSED_FRAME = 256,
+    STACK_ALIGNMENT = 16,
     LONGEST_STUB = 8, /* instructions before the jump of a PLT entry or a thunk */
 };
 
@@ -153,6 +155,16 @@ static bool caller_is_confirmed(struct walker *walker)
     return true;
 }
 
+bool recover_without_frame(struct walker *walker)
+{
+    static const struct rule frameless = {
+        .kind = CPU_HAS_LINK_REGISTER ? RULE_LINK : RULE_FROM_SP,
+        .cfa_offset = CPU_HAS_LINK_REGISTER ? 0 : WORD,
+    };
+    return walker->registers.interrupted && recover_by_inferred_rule(walker, &frameless) &&
+           caller_is_confirmed(walker);
+}
+
 static bool holds_module_address(struct walker *walker, uintptr_t slot, bool *is_readable)
 {
     uintptr_t word;
@@ -185,6 +197,20 @@ bool recover_without_fp(struct walker *walker, const struct rule *rule)
     return false;
 }
 
+/* Where a function saves its link register itself, locals and saved registers may lie above it. */
+static bool guess_frame_size(struct walker *walker, uintptr_t return_slot)
+{
+    struct registers *caller = &walker->caller;
+    caller->known = REGISTER_BIT(CPU_SP);
+    for (uintptr_t sp = align_up(return_slot + WORD, STACK_ALIGNMENT);
+         sp - return_slot < LARGEST_GUESSED_FRAME; sp += STACK_ALIGNMENT) {
+        caller->value[CPU_SP] = sp;
+        if (caller_is_confirmed(walker))
+            return true;
+    }
+    return false;
+}
+
 bool recover_by_search(struct walker *walker)
 {
     struct registers *caller = &walker->caller;
@@ -201,7 +227,8 @@ bool recover_by_search(struct walker *walker)
         /* Where calls push the return address, the word below it need not be a frame pointer. */
         if (!CPU_HAS_LINK_REGISTER)
             caller->known = REGISTER_BIT(CPU_SP);
-        if (caller_is_confirmed(walker))
+        if (caller_is_confirmed(walker) ||
+            (CPU_HAS_LINK_REGISTER && guess_frame_size(walker, slot)))
             return true;
     }
     return false;

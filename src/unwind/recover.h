@@ -11,6 +11,9 @@ bool recover_by_inferred_rule(struct walker *walker, const struct rule *rule);
 /* By the saved frame pointer and return address that the frame pointer points to. */
 bool recover_by_frame_record(struct walker *walker);
 
+/* As if the interrupted function had no frame, like a stub that ends in a computed jump. */
+bool recover_without_frame(struct walker *walker);
+
 /* By the epilogue of generated code, which may change and so has no cached rule. */
 bool recover_by_generated_code(struct walker *walker);
 

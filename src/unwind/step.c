@@ -101,6 +101,30 @@ static enum step_result find_register(const struct cfi_table *table, const struc
     return result;
 }
 
+/* In a realigned frame's epilogue, gcc's table still says that the frame pointer points to its own
+ * saved value after that has been restored. It then points out of the frame. */
+static bool fp_is_restored_already(const struct cfi_table *table, const struct cfi_frame *frame,
+                                   uintptr_t cfa)
+{
+    const struct cfi_row *row = &table->row;
+    const uintptr_t *value = frame->registers->value;
+    int32_t offset;
+    return row->place[CPU_FP] == CFI_AT_EXPRESSION && register_is_known(frame->registers, CPU_FP) &&
+           !row->cfa_is_expression && (value[CPU_FP] < value[CPU_SP] || value[CPU_FP] >= cfa) &&
+           cfi_is_fp_relative(frame->tables, cfi_expression_at(table, row->operand[CPU_FP]), false,
+                              &offset);
+}
+
+/* The table of glibc's lazy resolver on aarch64 leaves out the two words that the PLT has pushed,
+ * but says that the return address is the upper one. */
+static uintptr_t words_above_cfa(const struct cfi_row *row)
+{
+    bool is_above = CPU_HAS_LINK_REGISTER && !row->cfa_is_expression &&
+                    row->cfa_register == CPU_SP && row->place[CPU_RETURN] == CFI_AT_OFFSET &&
+                    row->operand[CPU_RETURN] == sizeof(uintptr_t);
+    return is_above ? 2 : 0;
+}
+
 enum step_result step_by_row(const struct registers *callee, struct registers *caller,
                              const struct cfi_table *table, struct memory *tables,
                              struct memory *stack)
@@ -124,8 +148,12 @@ enum step_result step_by_row(const struct registers *callee, struct registers *c
             find_register(table, &frame, cfa, number, &caller->value[number]) == STEP_DONE)
             caller->known |= REGISTER_BIT(number);
     }
+    if (fp_is_restored_already(table, &frame, cfa)) {
+        caller->value[CPU_FP] = callee->value[CPU_FP];
+        caller->known |= REGISTER_BIT(CPU_FP);
+    }
     if (!register_is_known(caller, CPU_SP)) /* only longjmp and its like say otherwise */
-        caller->value[CPU_SP] = cfa;
+        caller->value[CPU_SP] = cfa + words_above_cfa(&table->row) * sizeof(uintptr_t);
     caller->known |= REGISTER_BIT(CPU_SP);
     return STEP_DONE;
 }
