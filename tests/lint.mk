@@ -1,0 +1,43 @@
+# `make lint`: the formatter and the linter on all code, every port's strict warnings as errors, and
+# the check that hooks call nothing unsafe.
+
+code_in = $(shell find $(1) -type f \( -name '*.[ch]' -o -name '*.cpp' \) | sort)
+FORMATTED := $(call code_in,include src tests bench docs)
+TIDIED := $(filter %.c %.cpp,$(FORMATTED))
+
+.PHONY: lint lint-format lint-tidy lint-hooks format
+lint: lint-format lint-tidy lint-hooks $(addprefix lint-warnings-,glibc musl aarch64)
+
+format:
+	clang-format -i $(FORMATTED)
+
+lint-format:
+	clang-format --dry-run -Werror $(FORMATTED)
+	@echo "clang-format: $(words $(FORMATTED)) files are clean"
+
+lint-tidy: $(TIDIED:%=$(BUILD)/tidy/%.ok)
+	@echo "clang-tidy: $(words $(TIDIED)) files are clean"
+
+TIDY_FLAGS = $(SOURCE_FLAGS) -Itests/native/programs -I/usr/include/lua5.4 -w
+$(BUILD)/tidy/src/arch/aarch64/%: TIDY_FLAGS = --target=aarch64-linux-gnu \
+    $(subst arch/$(ARCH),arch/aarch64,$(SOURCE_FLAGS)) -w
+$(BUILD)/tidy/%.cpp.ok: TIDY_FLAGS = -std=c++17 -fsized-deallocation -Iinclude \
+    -Itests/native/programs -w
+
+$(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(FORMATTED))
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(TIDY_FLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@mv $@.log $@
+
+lint-warnings-%:
+	$(MAKE) --no-print-directory CC=$(PORT_CC_$*) check-warnings
+	@echo "$(PORT_CC_$*): no warnings"
+
+.PHONY: check-warnings
+check-warnings:
+	$(CC) $(SOURCE_FLAGS) $(CODE_FLAGS) $(WARNINGS) $(CFLAGS) -Werror -fsyntax-only \
+	    $(filter %.c,$(AGENT_SOURCES) $(COMMAND_SOURCES))
+
+# Without the constructors, from which everything can be reached.
+lint-hooks: $(filter-out %/agent/startup.o %/agent/note.o %/agent/first_copy.o,$(AGENT_OBJECTS))
+	@tests/lint/check_hook_calls $(BUILD) $^
