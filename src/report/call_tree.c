@@ -22,11 +22,11 @@ static struct tree_name describe(const struct selection *selection, const struct
     const struct profile *profile = selection->profile;
     const struct profile_function *function = &profile->functions.items[frame->function];
     uint32_t mapping = profile->locations.items[frame->location].mapping;
-    const char *module = mapping != NO_INDEX ? profile->mappings.items[mapping].path : "";
+    bool names_module = mapping != NO_INDEX && function->kind == FUNCTION_NATIVE;
+    const char *module = names_module ? profile->mappings.items[mapping].path : "";
     const char *place = *function->file ? function->file : path_last_part(module);
-    bool in_library = function->kind == FUNCTION_NATIVE && is_library(module);
     return (struct tree_name){frame->name.text, printable(selection->arena, place),
-                              in_library ? ORIGIN_LIBRARY : origins[function->kind]};
+                              is_library(module) ? ORIGIN_LIBRARY : origins[function->kind]};
 }
 
 static uint32_t name_of(struct call_tree *tree, const struct selection *selection,

@@ -127,6 +127,13 @@ static void write_event(struct jfr *jfr, const struct profile_event *event)
         write_labels(jfr, event, site->labels);
 }
 
+static void write_warning(struct jfr *jfr, const char *text)
+{
+    begin(jfr, JFR_WARNING, jfr->selection->profile->duration_ns);
+    jfr_string(&jfr->record, printable(jfr->selection->arena, text));
+    finish(jfr);
+}
+
 static void write_facts(struct jfr *jfr)
 {
     const struct profile *profile = jfr->selection->profile;
@@ -145,11 +152,8 @@ static void write_facts(struct jfr *jfr)
         buffer_byte(&jfr->record, profile->counters.items[i].is_loss);
         finish(jfr);
     }
-    for (size_t i = 0; i < profile->warnings.count; i++) {
-        begin(jfr, JFR_WARNING, profile->duration_ns);
-        jfr_string(&jfr->record, printable(arena, profile->warnings.items[i]));
-        finish(jfr);
-    }
+    for (size_t i = 0; i < profile->warnings.count; i++)
+        write_warning(jfr, profile->warnings.items[i]);
 }
 
 static void write_header(const struct jfr *jfr, size_t pools_offset, struct buffer *output)
@@ -169,18 +173,18 @@ static void write_header(const struct jfr *jfr, size_t pools_offset, struct buff
     wire_big_endian(output, COMPRESSED_INTEGERS, 4);
 }
 
-static double count_cpu_ticks(const struct profile *profile, const event_list *events)
+static double count_cpu_ticks(const struct profile *profile, const struct jfr_events *events)
 {
     double ticks = 0;
-    for (size_t i = 0; i < events->count; i++)
-        if (profile->sites.items[events->items[i].site].event == EVENT_CPU)
-            ticks += events->items[i].weight;
+    for (size_t i = 0; i < events->all.count; i++)
+        if (profile->sites.items[events->all.items[i].site].event == EVENT_CPU)
+            ticks += events->all.items[i].weight;
     return ticks;
 }
 
 int jfr_write(const struct selection *selection, struct buffer *output, struct error *error)
 {
-    event_list events = jfr_events_of(selection);
+    struct jfr_events events = jfr_events_of(selection);
     if (count_cpu_ticks(selection->profile, &events) > CPU_TICK_LIMIT)
         return fail(error, -E2BIG,
                     "JFR needs an event for each CPU sample, and there are more than %d: choose "
@@ -193,9 +197,13 @@ int jfr_write(const struct selection *selection, struct buffer *output, struct e
         .record.arena = selection->arena,
     };
     jfr_write_metadata(&jfr.chunk);
-    for (size_t i = 0; i < events.count; i++)
-        write_event(&jfr, &events.items[i]);
+    for (size_t i = 0; i < events.all.count; i++)
+        write_event(&jfr, &events.all.items[i]);
     write_facts(&jfr);
+    if (events.made_up_count > 0)
+        write_warning(&jfr,
+                      "Some samples are in no timed log, so they are added up by stack. The "
+                      "totals hold, but the times and addresses of those events mean nothing.");
     size_t pools_offset = jfr.chunk.size;
     jfr_pools_write(jfr.pools, &jfr.chunk);
     write_header(&jfr, pools_offset, output);

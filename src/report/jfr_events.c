@@ -23,7 +23,7 @@ struct ledger {
     const struct selection *selection;
     VECTOR(struct account) accounts;
     struct index_map known;
-    event_list events;
+    struct jfr_events events;
 };
 
 uint64_t weighted(uint64_t measured, double weight)
@@ -72,7 +72,7 @@ static void enter_row(struct ledger *ledger, const struct profile_row *row)
 static void enter_event(struct ledger *ledger, const struct profile_event *event)
 {
     struct account *account = account_of(ledger, event->site);
-    *VECTOR_PUSH(ledger->selection->arena, &ledger->events) = *event;
+    *VECTOR_PUSH(ledger->selection->arena, &ledger->events.all) = *event;
     uint64_t bytes = weighted(event->size, event->weight);
     if (event->kind == TIMED_RELEASE) {
         account->released_bytes = add_saturating(account->released_bytes, bytes);
@@ -90,8 +90,8 @@ static void enter_event(struct ledger *ledger, const struct profile_event *event
 /* Each gets a nanosecond of its own at the start, by which its labels are found. */
 static struct profile_event *make_up(struct ledger *ledger, const struct account *account)
 {
-    size_t number = ledger->events.count;
-    struct profile_event *event = VECTOR_PUSH(ledger->selection->arena, &ledger->events);
+    size_t number = ledger->events.all.count;
+    struct profile_event *event = VECTOR_PUSH(ledger->selection->arena, &ledger->events.all);
     *event = (struct profile_event){
         .kind = TIMED_SAMPLE,
         .site = account->site,
@@ -120,7 +120,7 @@ static void make_up_blocks(struct ledger *ledger, const struct account *account)
     struct profile_event release = *block;
     release.kind = TIMED_RELEASE;
     release.time_ns = max_u64(profile->duration_ns, release.time_ns + 1);
-    *VECTOR_PUSH(ledger->selection->arena, &ledger->events) = release;
+    *VECTOR_PUSH(ledger->selection->arena, &ledger->events.all) = release;
 }
 
 static void make_up_mapping(struct ledger *ledger, const struct account *account)
@@ -152,7 +152,7 @@ static void make_up_the_rest(struct ledger *ledger, const struct account *accoun
         make_up_time(ledger, account, kind == EVENT_CPU || kind == EVENT_WALL);
 }
 
-event_list jfr_events_of(const struct selection *selection)
+struct jfr_events jfr_events_of(const struct selection *selection)
 {
     const struct profile *profile = selection->profile;
     struct ledger ledger = {.selection = selection};
@@ -162,7 +162,9 @@ event_list jfr_events_of(const struct selection *selection)
     for (size_t i = 0; i < profile->timed_events.count; i++)
         if (is_selected(selection, profile->timed_events.items[i].site))
             enter_event(&ledger, &profile->timed_events.items[i]);
+    size_t logged_count = ledger.events.all.count;
     for (size_t i = 0; i < ledger.accounts.count; i++)
         make_up_the_rest(&ledger, &ledger.accounts.items[i]);
+    ledger.events.made_up_count = ledger.events.all.count - logged_count;
     return ledger.events;
 }

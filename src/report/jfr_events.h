@@ -7,11 +7,14 @@
 #include "report/profile.h"
 #include "report/selection.h"
 
-typedef VECTOR(struct profile_event) event_list;
+struct jfr_events {
+    VECTOR(struct profile_event) all;
+    size_t made_up_count; /* they come last */
+};
 
 /* Only those that the selection keeps. A made-up event has a tid of 0, and an address that no real
  * block has. */
-event_list jfr_events_of(const struct selection *selection);
+struct jfr_events jfr_events_of(const struct selection *selection);
 
 /* The estimate that a sample gives, such as of bytes. */
 uint64_t weighted(uint64_t measured, double weight);

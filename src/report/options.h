@@ -30,6 +30,7 @@ struct report_options {
     bool threads;                /* split by thread */
     bool peers;                  /* split socket stacks by peer and operation */
     bool no_lines;               /* leave out source lines and inlined frames */
+    bool prefers_alloc;          /* pprof: the default type is alloc_space, even beside live */
     struct pattern_list include; /* keep stacks with a frame that matches any of these */
     struct pattern_list exclude;
     struct pattern_list labels; /* label=KEY=GLOB: keep samples that match all of these */

@@ -103,7 +103,10 @@ static void put_default_type_and_period(struct pprof *pprof)
     enum view views[VIEW_COUNT];
     if (selection_reading_order(selection, views) == 0)
         return;
-    const struct view_info *info = selection_view_info(selection, views[0]);
+    bool takes_alloc =
+        selection->options->prefers_alloc && views_have(selection->views, VIEW_ALLOC);
+    const struct view_info *info =
+        selection_view_info(selection, takes_alloc ? VIEW_ALLOC : views[0]);
     bool counts = selection->options->value != VALUE_TOTAL && info->pprof_count;
     put_string(pprof, &pprof->profile, PROFILE_DEFAULT_TYPE,
                counts ? info->pprof_count : info->pprof_total);

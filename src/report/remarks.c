@@ -88,7 +88,8 @@ const char *remark_on_view(const struct selection *selection, enum view view)
     if (selection->profile->is_imported)
         return "";
     if (view == VIEW_LIVE)
-        return "A leak grows old; a young block may simply be in use.";
+        return "Age is the time since allocation. A leak grows old; a young block may simply be in "
+               "use.";
     if (view == VIEW_PEAK && view_is_estimated(selection, view))
         return "Sampling biases the peak upward; nativemem=0 measures it exactly.";
     if (view == VIEW_PEAK && selection->splits_processes)

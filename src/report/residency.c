@@ -38,11 +38,13 @@ static void add_remainder(struct residency *residency, const struct profile *pro
                  "of those are not in RSS: never touched, swapped out, or heap inside a mapping");
     else if (!views_have(profile->views, VIEW_LIVE))
         add_line(residency, resident - explained,
-                 "other: the heap (add nativemem), stacks, data, memory from before the profile");
+                 "other: the heap (add the event nativemem), stacks, data, memory from before the "
+                 "profile");
     else if (!views_have(profile->views, VIEW_MMAP))
-        add_line(residency, resident - explained,
-                 "other: freed memory that the allocator keeps, mappings (add mmap), stacks, "
-                 "data, memory from before the profile");
+        add_line(
+            residency, resident - explained,
+            "other: freed memory that the allocator keeps, mappings (add the event mmap), stacks, "
+            "data, memory from before the profile");
     else
         add_line(residency, resident - explained,
                  "other: freed memory that the allocator keeps, stacks, data, memory from before "

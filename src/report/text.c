@@ -27,9 +27,9 @@ static struct extent extent_of(const struct selection *selection, enum view view
     if (selection->options->views != 0)
         return (struct extent){.stacks = 30, .frames = 64, .table_rows = 40};
     if (view == VIEW_LIVE || (view == VIEW_ALLOC && !views_have(selection->views, VIEW_LIVE)))
-        return (struct extent){.stacks = 5, .more_stacks = 5, .frames = 12};
+        return (struct extent){.stacks = 5, .more_stacks = 5, .frames = 12, .table_rows = 10};
     if (view == VIEW_PEAK)
-        return (struct extent){.stacks = 1, .more_stacks = 2, .frames = 8};
+        return (struct extent){.stacks = 1, .more_stacks = 2, .frames = 8, .table_rows = 5};
     return (struct extent){.stacks = 3, .more_stacks = 2, .frames = 10, .table_rows = 10};
 }
 
@@ -84,6 +84,12 @@ static void write_age(const struct tally *tally, struct buffer *output)
         buffer_printf(output, ", mean age %s, oldest %s", mean, oldest);
 }
 
+/* Scaled up from so few samples that it may be off by a third or more. */
+static bool is_rough(const struct profile_amount *amount)
+{
+    return amount->samples < 10 && amount->calls >= 1.5 * (double)amount->samples;
+}
+
 static void write_stack_title(const struct selection *selection, enum view view,
                               const struct group *group, uint64_t whole, struct buffer *output)
 {
@@ -102,6 +108,9 @@ static void write_stack_title(const struct selection *selection, enum view view,
         buffer_printf(output, ", %" PRIu64 " failed", round_to_u64(tally->failed_calls));
     if (view == VIEW_LIVE)
         write_age(tally, output);
+    if (is_rough(&tally->amount) && selection->options->value != VALUE_SAMPLES)
+        buffer_printf(output, ", rough: %" PRIu64 " sample%s", tally->amount.samples,
+                      tally->amount.samples == 1 ? "" : "s");
     buffer_byte(output, '\n');
 }
 
@@ -111,8 +120,9 @@ static bool is_printed(const struct extent *extent, size_t rank, uint64_t value,
     return rank < extent->stacks || (rank < extent->stacks + extent->more_stacks && is_notable);
 }
 
-static void write_stacks(const struct selection *selection, enum view view, uint64_t whole,
-                         struct buffer *output)
+/* Returns the value of the stacks that it leaves out. */
+static uint64_t write_stacks(const struct selection *selection, enum view view, uint64_t whole,
+                             struct buffer *output)
 {
     struct extent extent = extent_of(selection, view);
     struct excerpt excerpt = {.frame_limit = extent.frames};
@@ -129,13 +139,14 @@ static void write_stacks(const struct selection *selection, enum view view, uint
         rest = subtract_saturating(rest, group->value);
     }
     if (rank == groups.count)
-        return;
+        return 0;
     buffer_printf(output, "\n... and %s in %zu more stack%s (",
                   share_text(selection->arena, rest, whole), groups.count - rank,
                   groups.count - rank == 1 ? "" : "s");
     if (selection->options->views == 0 && !selection->profile->is_imported)
         buffer_printf(output, "view=%s shows more, ", view_info_of(view)->name);
     buffer_string(output, "an .html file shows all)\n");
+    return rest;
 }
 
 static void write_view(const struct selection *selection, enum view view, struct buffer *output)
@@ -149,12 +160,17 @@ static void write_view(const struct selection *selection, enum view view, struct
     write_total(selection, view, &total, output);
     text_paragraph(output, remark_on_view(selection, view), 0);
     size_t table_rows = extent_of(selection, view).table_rows;
-    if (view == VIEW_CPU || view == VIEW_WALL)
+    bool leads_with_functions = view == VIEW_CPU || view == VIEW_WALL;
+    if (leads_with_functions)
         text_top_functions(selection, view, table_rows, output);
     if (view == VIEW_SOCK_TIME ||
         (view == VIEW_SOCK_BYTES && !views_have(selection->views, VIEW_SOCK_TIME)))
         text_peers(selection, table_rows, output);
-    write_stacks(selection, view, amount_value(&total.amount, selection->options->value), output);
+    uint64_t whole = amount_value(&total.amount, selection->options->value);
+    uint64_t rest = write_stacks(selection, view, whole, output);
+    /* What is spread over many stacks often comes from a few functions. */
+    if (!leads_with_functions && rest > whole / 3)
+        text_top_functions(selection, view, table_rows, output);
 }
 
 static void write_residency(const struct selection *selection, struct buffer *output)

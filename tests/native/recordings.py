@@ -82,10 +82,13 @@ class Recording:
     def counter(self, name: str, value: int, loss: str = "") -> None:
         self.add(COUNTERS, name, loss, value, int(bool(loss)))
 
-    def save(self, path: Path) -> Path:
-        body = b"".join(varint(section) + varint(len(records)) +
+    def body(self) -> bytes:
+        return b"".join(varint(section) + varint(len(records)) +
                         b"".join(varint(len(record)) + record for record in records)
                         for section, records in self.sections.items())
+
+    def save(self, path: Path) -> Path:
+        body = self.body()
         stored = zlib.compress(body)
         checked = struct.pack("<QQ", len(stored), len(body)) + stored
         path.write_bytes(b"\x89HPREC\r\n" + struct.pack("<II", 1, zlib.crc32(checked)) + checked)
@@ -115,6 +118,28 @@ def shop() -> Recording:
     made.row("lock", "work copy", 25 * MS, 5, thread=worker, activity="mutex")
     made.counter("walk_end_root", 99)
     made.counter("walk_end_depth", 1, "stacks were cut")
+    return made
+
+
+def timed() -> Recording:
+    """Every kind of timed event, and nothing that the log lacks."""
+    made = Recording(*EVENTS)
+    site = made.row("alloc", "main grab", 4096)
+    made.event(site, 1 * MS, address=0xA0, size=1024, weight=4)
+    made.event(site, 2 * MS, is_release=True, address=0xA0, size=1024, weight=4)
+    site = made.row("mmap", "main map", 8192)
+    made.event(site, 3 * MS, address=0xB000, size=12288)
+    made.event(site, 4 * MS, is_release=True, address=0xB000, size=4096)
+    site = made.row("sock-time", "main ask", 5 * MS, peer="tcp 127.0.0.1:80", activity="send",
+                    label=("route", "/cart"))
+    made.event(site, 5 * MS, duration_ns=2 * MS, size=77, weight=2.5)
+    made.event(made.row("cpu", "main spin", 20 * MS), 6 * MS, duration_ns=20 * MS, weight=2)
+    made.event(made.row("wall", "main nap", 150 * MS, activity="blocked"), 7 * MS,
+               duration_ns=150 * MS, weight=3)
+    made.event(made.row("lock", "main wait", 6 * MS, activity="mutex"), 8 * MS, duration_ns=3 * MS,
+               address=0xC0, weight=2)
+    made.counter("samples_dropped", 3, "samples were dropped")
+    made.add(WARNINGS, "A binary was replaced.")
     return made
 
 

@@ -230,9 +230,10 @@ def test_the_theme_follows_the_system_until_it_is_switched(show, scheme):
     seen = []
     for _ in range(2):
         background = page.evaluate("getComputedStyle(document.body).backgroundColor")
-        seen.append((int(background[4:].split(",")[0]) > 128, sum(page.colour("main")[:3]) > 384))
+        seen.append((int(background[4:].split(",")[0]), sum(page.colour("main"))))
         page.press("t")
-    assert seen == [(scheme == "light",) * 2, (scheme == "dark",) * 2]
+    light, dark = seen if scheme == "light" else reversed(seen)
+    assert light[0] > 128 > dark[0] and light[1] > dark[1]
 
 
 def test_a_comparison_is_red_for_growth_and_blue_for_less_and_keeps_what_is_gone(show):
@@ -265,6 +266,21 @@ def test_an_empty_profile_says_why(show):
     page = show(Recording("nativelock"))
     assert page.shows("empty") and page.text("#empty").startswith("No wait was sampled.")
     page.press("i", "t", "0", "/", "x")
+
+
+def test_a_long_trunk_is_scrolled_past(show):
+    trunk = ";".join(f"f{i}" for i in range(60))
+    page = show(f"{trunk};left 1\n{trunk};right 1\n")
+    page.point_at(*page.place("right"))
+    assert (page.text("#selected b"), page.text("#tip b")) == ("f59", "right")
+
+
+def test_a_label_loses_its_templates_and_scopes_before_its_end(show):
+    page = show("main 1\n")
+    labels = page.evaluate("""[60, 30, 20, 12, 8].map(room => shorten(
+        {measureText: text => ({width: text.length})}, "db::Table<Key, Pair<A, B>>::lookup_row", room))""")
+    assert labels == ["db::Table<Key, Pair<A, B>>::lookup_row", "db::Table::lookup_row",
+                      "Table::lookup_row", "lookup_row", "lookup_…"]
 
 
 def test_the_deepest_stack_can_be_scrolled_to_its_leaf(show):

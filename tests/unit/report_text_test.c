@@ -24,7 +24,7 @@ START_TEST(a_small_heap_report_reads_as_a_whole)
         "pid 100, 2.50 s, nativemem (every call)\n"
         "\n== Live heap: allocated and not freed ==\n"
         "Total: 2097152 bytes in 2 allocations (2.00 MiB)\n"
-        "A leak grows old; a young block may simply be in use.\n"
+        "Age is the time since allocation. A leak grows old; a young block may simply be in use.\n"
         "\n2097152 bytes in 2 allocations (2.00 MiB, 100%), mean age 1.50 s, oldest 2.40 s\n"
         "    remember  cache.c:40\n"
         "    main      app.c:12\n"
@@ -38,9 +38,9 @@ START_TEST(a_small_heap_report_reads_as_a_whole)
         "  2.00 MiB  live heap\n"
         "  1.00 MiB  code and mapped files\n"
         "   512 KiB  hookprof's recording\n"
-        "  1.50 MiB  other: freed memory that the allocator keeps, mappings (add mmap), stacks, "
-        "data, memory\n"
-        "            from before the profile\n"
+        "  1.50 MiB  other: freed memory that the allocator keeps, mappings (add the event mmap), "
+        "stacks,\n"
+        "            data, memory from before the profile\n"
         "\n== How complete this profile is ==\n"
         "100% of stacks reached their root (3 of 3).\n"
         "Every loss counter is zero.\n");
@@ -58,6 +58,8 @@ START_TEST(estimates_are_called_estimates)
     made_row(profile, VIEW_ALLOC, "main", 900, 18)->amount.samples = 1;
     ASSERT_HAS(text_of(profile), "1000 bytes in 20 allocations, estimated from 3 samples");
     ASSERT_HAS(text_of(profile), "Sampling biases the peak upward");
+    ASSERT_HAS(text_of(profile), "1000 bytes in 20 allocations (100%), rough: 3 samples\n");
+    ASSERT_HAS(text_of(profile), "100 bytes in 2 allocations (100%)\n");
 }
 END_TEST
 
@@ -99,6 +101,17 @@ START_TEST(what_is_not_printed_is_summed_up)
     ASSERT_HAS(text_of(profile), "... and 1.6% in 16 more stacks");
     ASSERT_HAS(rendered(profile, &(struct report_options){.views = 1 << VIEW_LIVE}).data,
                "small19");
+}
+END_TEST
+
+START_TEST(what_is_spread_over_many_stacks_is_also_summed_by_function)
+{
+    struct profile *profile = made_profile(EVENT_HEAP);
+    for (int i = 0; i < 100; i++)
+        made_row(profile, VIEW_LIVE, arena_printf(test_arena, "caller%d|grow", i), 5, 1);
+    ASSERT_HAS(text_of(profile), "  500 B  100%         500 B  100%  grow\n");
+    made_row(profile, VIEW_LIVE, "leak", 5000, 1);
+    ASSERT_LACKS(text_of(profile), "with callees");
 }
 END_TEST
 
@@ -205,6 +218,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, losses_and_warnings_are_all_shown);
     tcase_add_test(tests, an_empty_view_says_why);
     tcase_add_test(tests, what_is_not_printed_is_summed_up);
+    tcase_add_test(tests, what_is_spread_over_many_stacks_is_also_summed_by_function);
     tcase_add_test(tests, stacks_that_would_print_alike_are_one_entry);
     tcase_add_test(tests, inlined_library_code_makes_way_for_the_programs_own);
     tcase_add_test(tests, a_scripts_frames_show_beyond_the_usual_depth);

@@ -2,10 +2,10 @@
 // Draws an Outline on a canvas, root at the top, and handles the pointer and the keys there.
 // The work of a redraw depends on the size of the canvas, not on the size of the profile.
 
-const ROW_HEIGHT = 20;
+const ROW_HEIGHT = 18;
 const NARROWEST_BOX = 1.5;
 const NARROWEST_LABEL = 24;
-const LONGEST_LABEL = 600;
+const LONGEST_LABEL = 2000;
 
 // In the order of enum code_origin.
 const ORIGINS = [
@@ -27,7 +27,7 @@ function nameColour({ text, origin }) {
   for (let i = 0; i < Math.min(text.length, 64); i++) hash = (hash * 31 + text.charCodeAt(i)) % 9973;
   const { hue, saturation } = ORIGINS[origin];
   const [turn, lift] = text ? [hash % 15 - 7, hash % 7 - 3] : [0, 0];
-  return isDark() ? `hsl(${hue + turn} ${saturation * 0.7}% ${31 + lift}%)`
+  return isDark() ? `hsl(${hue + turn} ${saturation * 0.72}% ${60 + lift}%)`
     : `hsl(${hue + turn} ${saturation}% ${73 + lift}%)`;
 }
 
@@ -35,8 +35,8 @@ function nameColour({ text, origin }) {
 function changeColour(before, after) {
   const depth = Math.sqrt(Math.abs(after - before) / Math.max(before, after));
   const hue = after > before ? 4 : 214;
-  const saturation = Math.round(Math.min(depth * 2.5, 1) * (isDark() ? 62 : 88));
-  return `hsl(${hue} ${saturation}% ${Math.round(isDark() ? 24 + 20 * depth : 90 - 24 * depth)}%)`;
+  const saturation = Math.round(Math.min(depth * 2.5, 1) * (isDark() ? 72 : 88));
+  return `hsl(${hue} ${saturation}% ${Math.round(isDark() ? 68 - 8 * depth : 90 - 24 * depth)}%)`;
 }
 
 class FlameGraph {
@@ -72,6 +72,15 @@ class FlameGraph {
       frame = child;
     }
     this.zoomTo(frame);
+    if (frame === outline.root) this.skipTrunk();
+  }
+
+  /** Scrolls past the frames that nearly all stacks share, if they would fill much of the graph. */
+  skipTrunk() {
+    const fork = this.rows.findIndex(([box]) => box.width < 0.9 * this.rows[0][0].width);
+    if (fork * ROW_HEIGHT < this.height / 2) return;
+    this.scroller.scrollTop = (fork - 4) * ROW_HEIGHT;
+    this.select(this.rows[fork - 1][0].frame);
   }
 
   /** @param {Frame} frame */
@@ -125,7 +134,7 @@ class FlameGraph {
   fitHeight() {
     const needed = this.rows.length * ROW_HEIGHT;
     const least = this.zoomed.parent ? this.height : 8 * ROW_HEIGHT;
-    const most = Math.max(Math.floor(innerHeight * 0.55 / ROW_HEIGHT), 8) * ROW_HEIGHT;
+    const most = Math.max(Math.floor(innerHeight * 0.58 / ROW_HEIGHT), 8) * ROW_HEIGHT;
     this.height = Math.min(Math.max(needed, least), most);
     this.scroller.style.height = this.canvas.style.height = `${this.height}px`;
     byId("sheet").style.height = `${Math.max(needed, this.height)}px`;
@@ -143,7 +152,7 @@ class FlameGraph {
     const pen = canvas.getContext("2d");
     const style = getComputedStyle(scroller);
     const colours = Object.fromEntries(
-      ["ink", "quiet", "rule", "match"].map(name => [name, style.getPropertyValue(`--${name}`)]));
+      ["ink", "label", "quiet", "rule", "match"].map(name => [name, style.getPropertyValue(`--${name}`)]));
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = "12px system-ui, sans-serif";
     pen.textBaseline = "middle";
@@ -165,12 +174,12 @@ class FlameGraph {
     const width = Math.max(Math.round(box.left + box.width) - left - 1, 1);
     const isMatch = !isRest && this.matches?.[frame.name];
     const isFaded = !isMatch && (this.matches || frame.depth < this.zoomed.depth);
-    pen.globalAlpha = isFaded || isRest ? 0.45 : 1;
+    pen.globalAlpha = isRest ? 0.7 : isFaded ? 0.3 : 1;
     pen.fillStyle = isRest ? colours.rule : isMatch ? colours.match : this.colourOf(frame);
     pen.fillRect(left, top, width, ROW_HEIGHT - 1);
     pen.globalAlpha = 1;
     if (width >= NARROWEST_LABEL) {
-      pen.fillStyle = isRest ? colours.quiet : colours.ink;
+      pen.fillStyle = isRest ? colours.quiet : isFaded ? colours.ink : colours.label;
       const label = isRest ? "too narrow to draw" : this.nameOf(frame).text;
       pen.fillText(shorten(pen, label, width - 7), left + 4, top + ROW_HEIGHT / 2);
     }
@@ -245,13 +254,26 @@ class FlameGraph {
   }
 }
 
+/** A name, then with less and less of its template arguments and scopes. @param {string} text */
+function spellings(text) {
+  let plain = text;
+  for (let longer; plain !== longer;) [longer, plain] = [plain, plain.replace(/(\w)<[^<>]*>/g, "$1")];
+  const scopes = plain.split("::");
+  const last = scopes[scopes.length - 1];
+  // A short method, such as "run", says less than the start of its class does.
+  return [text, plain, scopes.slice(-2).join("::"), ...last.length > 6 ? [last] : []];
+}
+
 /** As much of `text` as fits. @param {CanvasRenderingContext2D} pen @param {string} text @param {number} room */
 function shorten(pen, text, room) {
-  let shown = text.slice(0, LONGEST_LABEL);
+  let whole;
+  for (whole of spellings(text.slice(0, LONGEST_LABEL)))
+    if (pen.measureText(whole).width <= room) return whole;
+  let shown = whole;
   let kept = shown.length;
   for (let width; kept > 0 && (width = pen.measureText(shown).width) > room;) {
     kept = Math.min(kept - 1, Math.floor(kept * room / width));
-    shown = `${text.slice(0, kept)}\u2026`;
+    shown = `${whole.slice(0, kept)}\u2026`;
   }
-  return kept > 0 ? shown : "";
+  return kept > 1 ? shown : "";
 }

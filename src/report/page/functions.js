@@ -91,9 +91,9 @@ class FunctionTable {
     byId("rows").replaceChildren(...this.listed.map((name, index) =>
       element("tr", { tabIndex: index === 0 ? 0 : -1, onclick: () => this.onChoose(name) },
         ...this.columns.map(column => column.cell(name)))));
-    const cut = names.length > TABLE_ROW_LIMIT ? `The first ${TABLE_ROW_LIMIT} of ` : "";
-    byId("functions-note").textContent = `${cut}${quantityText(names.length, "count")}` +
-      `${this.matches ? " matching" : " in all"}. Choose one to see its callees or callers.`;
+    const cut = names.length > TABLE_ROW_LIMIT ? `The first ${TABLE_ROW_LIMIT} of` : "All";
+    byId("functions-note").textContent = `${cut} ${quantityText(names.length, "count")}` +
+      `${this.matches ? " matching" : ""}. Choose one to see its callees or callers.`;
     this.mark(this.focus);
   }
 
