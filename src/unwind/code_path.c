@@ -35,7 +35,7 @@ static void apply_access(struct value sp, struct stack_access access, struct val
             tracked->home = slot;
         tracked->last_slot = slot;
         tracked->last_stored = tracked->content;
-    } else if (slot.origin == VALUE_UNKNOWN) {
+    } else if (slot.origin == VALUE_UNKNOWN || access.kind == ACCESS_LOAD_FROM_ELSEWHERE) {
         tracked->content = unknown;
     } else if (value_is(tracked->last_slot, slot.origin, slot.offset)) {
         tracked->content = tracked->last_stored;

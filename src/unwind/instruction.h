@@ -20,7 +20,7 @@ enum instruction_flow {
 enum instruction_move { MOVE_NONE, MOVE_FP_TO_SP, MOVE_SP_TO_FP, MOVE_UNKNOWN_TO_SP };
 
 struct stack_access {
-    enum { ACCESS_NONE, ACCESS_STORE, ACCESS_LOAD } kind;
+    enum { ACCESS_NONE, ACCESS_STORE, ACCESS_LOAD, ACCESS_LOAD_FROM_ELSEWHERE } kind;
     int32_t offset; /* from the stack pointer */
 };
 

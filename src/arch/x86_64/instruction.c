@@ -65,6 +65,8 @@ static void describe_64_bit_data(const struct encoding *encoding, struct instruc
         describe_copy(encoding->reg, encoding->rm, 0, instruction);
         if (fp_on_stack)
             instruction->fp = (struct stack_access){ACCESS_LOAD, encoding->displacement};
+        else if (encoding->reg == X86_RBP && encoding->base == X86_RBP) /* an epilogue of V8's */
+            instruction->fp.kind = ACCESS_LOAD_FROM_ELSEWHERE;
         break;
     case 0x8d: /* lea */
         describe_copy(encoding->reg, encoding->base, encoding->displacement, instruction);
