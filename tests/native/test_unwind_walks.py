@@ -4,7 +4,7 @@ import mmap
 import pytest
 
 from harness import parse_counters
-from unwinding import LIBRARY, Walk, unwinder_program
+from unwinding import LIBRARY, Walk, cut_stacks, unwinder_program
 
 FRAME_POINTERS = "-fno-omit-frame-pointer"
 NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
@@ -101,19 +101,6 @@ def test_a_walk_goes_on_past_a_uretprobe(host, protection):
     result = walk(host, "above_probed", protection)
     assert (result.end, result.uretprobes) == ("root", 1)
     assert result.own == ["main", "above_probed", "[uretprobe]", "probed", "leaf"]
-
-
-CUT_STACKS = [
-    ("depth_limit", "recurse", 3000, ["recurse"] * 2047),
-    ("no_unwind_info", "call_inscrutably", 0, ["call_inscrutably"]),
-    ("unreadable", "own_fiber", 0, ["call_on_stack"]),
-    ("bad_unwind_info", "call_with_bad_table", 0, ["call_with_bad_table"]),
-    ("bad_frame", "own_fiber", 4096, ["call_on_stack"]),
-    ("lost_register", "call_through_scratch_register", 0, ["call_through_scratch_register"]),
-    ("uretprobe", "probed_in_fiber", mmap.PROT_READ, ["[uretprobe]", "probed"]),
-]
-cut_stacks = pytest.mark.parametrize("end, scenario, value, callers", CUT_STACKS,
-                                     ids=[row[0] for row in CUT_STACKS])
 
 
 @cut_stacks

@@ -1,9 +1,25 @@
 """What the unwinder's tests share."""
+import mmap
 from dataclasses import dataclass
+
+import pytest
 
 from harness import ROOT
 
 LIBRARY = "[library]"
+
+# How a walk ends, a scenario of walks.c, its value, and the frames above `leaf`.
+CUT_STACKS = [
+    ("depth_limit", "recurse", 3000, ["recurse"] * 2047),
+    ("no_unwind_info", "call_inscrutably", 0, ["call_inscrutably"]),
+    ("unreadable", "own_fiber", 0, ["call_on_stack"]),
+    ("bad_unwind_info", "call_with_bad_table", 0, ["call_with_bad_table"]),
+    ("bad_frame", "own_fiber", 4096, ["call_on_stack"]),
+    ("lost_register", "call_through_scratch_register", 0, ["call_through_scratch_register"]),
+    ("uretprobe", "probed_in_fiber", mmap.PROT_READ, ["[uretprobe]", "probed"]),
+]
+cut_stacks = pytest.mark.parametrize("end, scenario, value, callers", CUT_STACKS,
+                                     ids=[row[0] for row in CUT_STACKS])
 
 
 def unwinder_program(host, source, *flags):

@@ -10,6 +10,7 @@
 #include "cpu_frame.h"
 #include "odd_frames.h"
 #include "other_unwinder.h"
+#include "own_uretprobe.h"
 #include "shown_walk.h"
 #include "unwind/marks.h"
 
@@ -17,6 +18,7 @@ enum { PAGE = 4096, FIBER_SIZE = 256 << 10, ALLOCATED = 1234567 };
 
 static enum walk_method method;
 static uintptr_t value;
+static bool is_probed_by_kernel;
 
 static MARKED_CALL void hook(struct walk *walk)
 {
@@ -157,6 +159,10 @@ FRAME void own_fiber(void)
 /* Does to its own return address what the kernel does to that of a probed function. */
 FRAME void probed(void)
 {
+    if (is_probed_by_kernel) {
+        leaf();
+        return;
+    }
     char *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(page, URETPROBE_TRAMPOLINE, sizeof URETPROBE_TRAMPOLINE);
     REQUIRE(mprotect(page, PAGE, (int)value) == 0);
@@ -174,6 +180,8 @@ FRAME void calls_probed(void)
 
 FRAME void above_probed(void)
 {
+    if (is_probed_by_kernel && !probe_returns_of(probed))
+        perror("the probe was refused");
     calls_probed();
 }
 
@@ -221,6 +229,7 @@ int main(int argc, char **argv)
 {
     REQUIRE(argc == 4 && publish_loaded_modules(true));
     method = strcmp(argv[2], "fp") == 0 ? WALK_FRAME_POINTER : WALK_DWARF;
+    is_probed_by_kernel = strcmp(argv[3], "kernel") == 0;
     value = strtoul(argv[3], NULL, 0);
     for (size_t i = 0; i < COUNT_OF(scenarios); i++) {
         if (strcmp(argv[1], scenarios[i].name) != 0)
