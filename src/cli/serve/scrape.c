@@ -155,6 +155,7 @@ void scrape_finish(const struct scrape *scrape, const struct served_profile *ser
                    struct buffer *response)
 {
     struct error error;
+    session_update(served->session);
     if (arena_run(respond, &(struct answer){scrape, served, response}, &error) < 0)
         http_refuse(HTTP_FAILED, error.message, response);
 }

@@ -24,7 +24,7 @@ static int prepare(struct run *run)
     struct error error;
     const char *command_text = NULL;
     if (outputs_plan(arguments, STDERR_FILENO, &run->outputs, &error) < 0 ||
-        collector_open(&run->session.collector, &error) < 0)
+        collector_open(&run->session.collector, getpid(), &error) < 0)
         return give_up(&error, STATUS_FAILED);
     if (agent_command(arguments, &run->outputs, run->session.collector.address, &command_text,
                       &error) < 0)

@@ -62,6 +62,17 @@ static int stop_profile(const struct inject_target *target, struct error *error)
     return result == -EAGAIN ? inject_execute(target, "stop", &outcome, error) : result;
 }
 
+static int open_collector(struct session *session, struct error *error)
+{
+    int result = collector_open(&session->collector, session->main_pid, error);
+    if (result != -EPERM)
+        return result;
+    say("the children of process %d will not be profiled: it is in another network namespace, and "
+        "entering that takes CAP_SYS_ADMIN",
+        session->main_pid);
+    return collector_open(&session->collector, getpid(), error);
+}
+
 static int start(struct attachment *attachment, const struct arguments *arguments,
                  const struct outputs *outputs, enum standing standing, struct error *error)
 {
@@ -69,7 +80,7 @@ static int start(struct attachment *attachment, const struct arguments *argument
     const char *text = NULL;
     int result = agent_find(arguments->arena, own_libc, &attachment->target.agent_path, error);
     if (result == 0)
-        result = collector_open(&session->collector, error);
+        result = open_collector(session, error);
     if (result == 0)
         result = agent_command(arguments, outputs, session->collector.address, &text, error);
     if (result < 0)

@@ -8,6 +8,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "cli/watch/process.h"
+
 /* The kernel lowers this to net.core.somaxconn. */
 enum { BACKLOG = 65535 };
 
@@ -21,7 +23,7 @@ static bool random_hex(char *text, size_t length)
     return true;
 }
 
-int collector_open(struct collector *collector, struct error *error)
+int collector_open(struct collector *collector, pid_t pid, struct error *error)
 {
     char unique[17];
     if (!random_hex(unique, sizeof unique - 1) ||
@@ -30,10 +32,11 @@ int collector_open(struct collector *collector, struct error *error)
     struct sockaddr_un name = {.sun_family = AF_UNIX};
     int length = snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "hookprof-%s", unique);
     socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
-    int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int listener = process_socket(pid, AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (listener < 0 || bind(listener, (struct sockaddr *)&name, size) < 0 ||
         listen(listener, BACKLOG) < 0) {
-        int result = fail_errno(error, -errno, "cannot open the socket that collects recordings");
+        int result = fail_errno(error, listener < 0 ? listener : -errno,
+                                "cannot open the socket that collects recordings");
         if (listener >= 0)
             close(listener);
         return result;

@@ -24,7 +24,8 @@ struct collector {
  * `pid` is 0 for a process outside our pid namespace. */
 typedef void collector_handler(void *context, pid_t pid, int fd);
 
-int collector_open(struct collector *collector, struct error *error);
+/* Only a process in the same network namespace can reach it, so it is opened in that of `pid`. */
+int collector_open(struct collector *collector, pid_t pid, struct error *error);
 void collector_close(struct collector *collector);
 
 /* Fills in what to wait on, and returns how many. */

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -95,6 +96,29 @@ uid_t process_user(pid_t pid)
     char *line = read_status(pid, &status) ? strstr(status.text, key) : NULL;
     char *effective = line ? strchr(line + sizeof key, '\t') : NULL;
     return effective ? (uid_t)strtoul(effective, NULL, 10) : 0;
+}
+
+static int socket_between(int theirs, int ours, int domain, int type)
+{
+    struct stat their_file, our_file;
+    bool is_foreign = fstat(theirs, &their_file) == 0 && fstat(ours, &our_file) == 0 &&
+                      their_file.st_ino != our_file.st_ino;
+    /* Entering our own first proves that there is a way back. */
+    if (is_foreign && (setns(ours, CLONE_NEWNET) < 0 || setns(theirs, CLONE_NEWNET) < 0))
+        return -errno;
+    int fd = (int)SYS_CALL(SYS_socket, domain, type, 0);
+    if (is_foreign)
+        setns(ours, CLONE_NEWNET);
+    return fd;
+}
+
+int process_socket(pid_t pid, int domain, int type)
+{
+    int theirs = process_open(pid, "ns/net"), ours = process_open(getpid(), "ns/net");
+    int fd = socket_between(theirs, ours, domain, type);
+    sys_close(theirs);
+    sys_close(ours);
+    return fd;
 }
 
 struct root_identity {

@@ -23,6 +23,10 @@ pid_t process_of_thread(pid_t tid);
 /* Its effective user; root if that cannot be told. */
 uid_t process_user(pid_t pid);
 
+/* Makes a socket in the process's network namespace, which takes CAP_SYS_ADMIN if that is not
+ * ours. Returns it or a negative errno. */
+int process_socket(pid_t pid, int domain, int type);
+
 /* A path to the process's root directory that works even after it has ended, and for as long as
  * we run; NULL if it is the same as ours, or out of reach. */
 const char *process_root(pid_t pid);
