@@ -65,28 +65,40 @@ static bool demangle_cxx(struct buffer *output, struct cxx_runtime *runtime, con
     return true;
 }
 
+/* gcc names a file's static initializer for the first symbol that the file defines. */
+static size_t initializer_prefix_length(const char *symbol)
+{
+    static const char prefix[] = "_GLOBAL__sub_I_";
+    return strncmp(symbol, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0;
+}
+
 static const char *readable_name(struct demangler *demangler, const char *symbol)
 {
     size_t length = strlen(symbol);
     for (size_t suffix; (suffix = clone_suffix_length(symbol, length)) > 0;)
         length -= suffix;
     const char *plain = arena_copy(demangler->arena, symbol, length);
-    if (!is_mangled(plain))
+    size_t prefix = initializer_prefix_length(plain);
+    const char *mangled = plain + prefix;
+    if (!is_mangled(mangled))
         return plain;
 
     struct buffer *output = &demangler->scratch;
     output->arena = demangler->arena;
     output->size = 0;
     bool understood =
-        plain[1] == 'R' ? rust_v0_append(output, plain) : rust_legacy_append(output, plain);
-    if (!understood && plain[1] == 'Z') {
+        mangled[1] == 'R' ? rust_v0_append(output, mangled) : rust_legacy_append(output, mangled);
+    if (!understood && mangled[1] == 'Z') {
         output->size = 0;
-        understood = demangle_cxx(output, demangler->runtime, plain);
+        understood = demangle_cxx(output, demangler->runtime, mangled);
     }
     if (!understood || output->size == 0)
         return plain;
-    if (output->size > LONGEST_NAME)
-        return arena_printf(demangler->arena, "%.*s...", LONGEST_NAME, output->data);
+    bool is_cut = output->size > LONGEST_NAME;
+    if (prefix > 0 || is_cut)
+        return arena_printf(demangler->arena, "%.*s%.*s%s", (int)prefix, plain,
+                            (int)min_u64(output->size, LONGEST_NAME), output->data,
+                            is_cut ? "..." : "");
     return arena_copy(demangler->arena, output->data, output->size);
 }
 

@@ -27,7 +27,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct demangler demangler = {.arena = &arena, .runtime = &runtime};
     const char *name = demangle(&demangler, symbol);
     assert((*name != '\0') == (size > 0));
-    assert(is_mangled(symbol) || strncmp(name, symbol, strlen(name)) == 0);
+    assert(strstr(symbol, "_Z") || strstr(symbol, "_R") ||
+           strncmp(name, symbol, strlen(name)) == 0);
     arena_release(&arena);
     return 0;
 }

@@ -44,7 +44,9 @@ static struct bytes take_section(struct cursor *input)
     if (!end)
         return (struct bytes){input->next, 0};
     size_t size = (size_t)(end - input->next);
-    return (struct bytes){cursor_take(input, size + strlen(separator)), size};
+    struct bytes section = {input->next, size};
+    cursor_take(input, size + strlen(separator));
+    return section;
 }
 
 static struct bytes wrap(struct arena *arena, struct cursor input)

@@ -33,6 +33,8 @@ static const struct example without_runtime[] = {
     {"_ZNK4shop4Till4nameB5cxx11Ev", "shop::Till::name"},
     {"_ZN4shop12_GLOBAL__N_16BasketD2Ev", "shop::(anonymous namespace)::Basket::~Basket"},
     {"_ZNSt6localeC1Ev", "std::locale::locale"},
+    {"_GLOBAL__sub_I__ZN4shop5stockE", "_GLOBAL__sub_I_shop::stock"},
+    {"_GLOBAL__sub_I_shop.cpp", NULL},
     {"_Z", NULL},
     {"_ZN4shop", NULL},
     {"_ZN4shop99999999999999999999999xE", NULL},
