@@ -34,7 +34,7 @@ static __attribute__((noinline)) int private_function(int value, int constant)
 #define TIMES_8(code) code code code code code code code code
 
 /* Long enough that, put at address 0 by --gc-sections, it seems to cover the others. */
-void discarded(int value)
+void discarded(int value) // NOLINT(readability-function-size)
 {
     TIMES_8(TIMES_8(TIMES_8(middle(value); sink += value; sink *= value; sink ^= value;)))
 }
