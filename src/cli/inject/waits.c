@@ -22,13 +22,19 @@ static bool is_epoll(const struct system_call *call)
 }
 
 /* libc's own locks, the allocator's among them, wait with FUTEX_WAIT on a value that means
- * "contended": 2 in glibc and a negative one in musl. The thread may hold a second lock. */
+ * "contended", and the thread may hold a second one. musl's semaphores wait on the two negative
+ * values that its locks never have, and its allocator waited on 1 before version 1.2.1. */
+static bool means_contended(int32_t value, bool is_musl)
+{
+    return is_musl ? value == 1 || (value < -1 && value != INT32_MIN) : value == 2;
+}
+
 static enum wait_kind futex_kind(const struct system_call *call, bool is_musl)
 {
-    int32_t value = (int32_t)call->arguments[2];
     switch (call->arguments[1] & FUTEX_OPERATION) {
     case FUTEX_WAIT:
-        return (is_musl ? value < 0 : value == 2) ? WAIT_UNSUITABLE : WAIT_FOR_TIME;
+        return means_contended((int32_t)call->arguments[2], is_musl) ? WAIT_UNSUITABLE
+                                                                     : WAIT_FOR_TIME;
     case FUTEX_WAIT_BITSET:
         return WAIT_FOR_TIME;
     default:
