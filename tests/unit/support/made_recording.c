@@ -1,0 +1,60 @@
+#include "made_recording.h"
+
+#include "base/sys.h"
+#include "event/heap_blocks.h"
+#include "event/sample.h"
+#include "recording/modules.h"
+#include "unit.h"
+
+enum { DEEPEST = 64 };
+
+struct recording *made_recording(uint64_t capacity, bool keeps_log)
+{
+    struct recording_settings settings = {.events = {.count = 1, .order = {EVENT_HEAP}},
+                                          .capacity = capacity,
+                                          .depth = DEEPEST,
+                                          .tracks_frees = true,
+                                          .keeps_log = keeps_log};
+    struct recording *recording;
+    ck_assert_int_eq(modules_init(), 0);
+    ck_assert_int_eq(lanes_init(), 0);
+    ck_assert_int_eq(recording_create(&settings, -1, &recording), 0);
+    recording->is_running = true;
+    lanes_connect(recording);
+    return recording;
+}
+
+void made_allocation(uint64_t address, uint64_t size, uint32_t stack, uint32_t depth)
+{
+    struct lane *lane = sample_begin();
+    for (lane->depth = 0; lane->depth < depth && lane->depth < DEEPEST; lane->depth++)
+        lane->scratch->frames[lane->depth] =
+            frame_make(MODULE_NONE, lane->depth > 0 ? lane->depth : 0x10000 + (uint64_t)stack);
+    lane->reached_root = true;
+    struct sampled_block block = {address, size, 1, sys_coarse_ns()};
+    heap_blocks_add(lane, sample_site(lane, EVENT_HEAP, ACTIVITY_NONE, 0), &block);
+    lane_leave(lane);
+}
+
+struct recording_source made_source(const struct recording *recording)
+{
+    return (struct recording_source){.memory = {(const uint8_t *)recording, recording->used}};
+}
+
+struct profile made_resolve(struct recording_source source)
+{
+    struct profile profile;
+    struct error error;
+    struct resolve_options options = {0};
+    ck_assert_int_eq(profile_resolve(test_arena, &source, 1, &options, &profile, &error), 0);
+    return profile;
+}
+
+uint64_t view_total(const struct profile *profile, enum view view)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < profile->rows.count; i++)
+        if (profile->rows.items[i].view == view)
+            total += profile->rows.items[i].amount.total;
+    return total;
+}
