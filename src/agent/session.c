@@ -115,6 +115,7 @@ int session_start(const struct command *command, const struct origin *origin, st
     drop_recording();
     session.command = *command;
     session.is_child = origin->is_child;
+    session.is_attached = command->recording_fd >= 0;
     session.reports_without_file = origin->is_environment && !is_collected(command);
     notice_trust_stderr();
     adopt(recording);
@@ -148,7 +149,7 @@ void session_stop(void)
 {
     session_halt();
     /* `hookprof attach` has its own mapping, and leaves the process as it was. */
-    if (session.command.recording_fd >= 0 && !session.owes_output)
+    if (session.is_attached && !session.owes_output)
         drop_recording();
     keep_hooks_of_stopped_profile();
 }
