@@ -75,7 +75,7 @@ def test_go_pprof_reads_the_heap_and_the_allocations(stage):
     allocs = server.pprof(server.url("allocs"), "-unit=B", "-alloc_space")
     assert (cumulative(allocs, "leak"), cumulative(allocs, "churn")) == (120, 3000)
     assert cumulative(server.pprof(server.url("allocs"), "-inuse_objects"), "leak") == 2
-    assert "start the profile with -e cpu" in server.pprof(server.url("profile"), status=2)
+    assert "start the profile with -e cpu" in server.pprof(server.url("profile"), status=1)
 
 
 def test_a_window_has_only_what_was_allocated_in_it(stage):
