@@ -149,6 +149,7 @@ def test_search_colours_its_matches_and_survives_a_bad_expression(show):
     before = page.colour("load")
     page.press("/", *"load")
     assert page.colour("load") != before and page.colour("load")[3] == 255 > page.colour("main")[3]
+    assert page.evaluate("app.graph.rows[1].map(box => app.graph.matchedShare(box.frame))") == [1 / 9, 0]
     page.press("Escape", *"/(/")
     assert page.text("#matched") == "Not a valid expression"
 

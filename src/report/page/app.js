@@ -229,20 +229,22 @@ class App {
     } catch (error) {
       if (!(error instanceof SyntaxError)) throw error;
     }
-    this.graph.matches = this.table.matches = this.matches;
-    this.graph.draw();
+    this.table.matches = this.matches;
     this.table.fill();
     this.showMatched();
+    this.graph.draw();
     this.updateReset();
   }
 
   showMatched() {
     const { measure, matches } = this;
     let text = byId("search").value ? "Not a valid expression" : "";
+    const width = matches && measure.matched(measure.width, matches);
+    this.graph.mark(matches, width);
     if (matches) {
-      const after = measure.matched(measure.after, matches);
+      const after = (measure.before ? measure.matched(measure.after, matches) : width).total[0];
       text = "Matched: " + (measure.before
-        ? changeText(measure.matched(measure.before, matches), after, measure.unit)
+        ? changeText(measure.matched(measure.before, matches).total[0], after, measure.unit)
         : `${shareText(after, measure.after.total[0])} (${quantityText(after, measure.unit)})`);
     }
     byId("matched").textContent = text;

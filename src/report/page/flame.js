@@ -46,7 +46,7 @@ class FlameGraph {
     this.onZoom = onZoom;
     this.scroller = byId("graph");
     this.canvas = byId("canvas");
-    this.matches = null;
+    this.mark(null, null);
     this.hovered = null;
     /** @type {{frame: Frame, left: number, width: number, isRest: boolean}[][]} by depth */
     this.rows = [];
@@ -73,6 +73,20 @@ class FlameGraph {
     }
     this.zoomTo(frame);
     if (frame === outline.root) this.skipTrunk();
+  }
+
+  /** @param {?Uint8Array} matches by name @param {?object} matchedWidth a column */
+  mark(matches, matchedWidth) {
+    this.matches = matches;
+    this.matchedWidth = matchedWidth;
+    this.matchedShares = new WeakMap();
+  }
+
+  /** How much of a frame lies in matching stacks; the match itself may be too narrow to draw. */
+  matchedShare(frame) {
+    if (!this.matchedShares.has(frame))
+      this.matchedShares.set(frame, this.outline.sumOf(frame, this.matchedWidth) / frame.width);
+    return this.matchedShares.get(frame);
   }
 
   /** Scrolls past the frames that nearly all stacks share, if they would fill much of the graph. */
@@ -178,6 +192,10 @@ class FlameGraph {
     pen.fillStyle = isRest ? colours.rule : isMatch ? colours.match : this.colourOf(frame);
     pen.fillRect(left, top, width, ROW_HEIGHT - 1);
     pen.globalAlpha = 1;
+    if (this.matches && !isMatch && !isRest) {
+      pen.fillStyle = colours.match;
+      pen.fillRect(left, top + ROW_HEIGHT - 3, width * this.matchedShare(frame), 2);
+    }
     if (width >= NARROWEST_LABEL) {
       pen.fillStyle = isRest ? colours.quiet : isFaded ? colours.ink : colours.label;
       const label = isRest ? "too narrow to draw" : this.nameOf(frame).text;

@@ -119,16 +119,16 @@ class Measure {
     return { self, total };
   }
 
-  /** The value of the stacks that hold a matching name, each counted once. @param {Uint8Array} matches */
+  /** The part of a column that is in stacks with a matching name. @param {Uint8Array} matches */
   matched(column, matches) {
     const { tree } = this;
     const isCovered = new Uint8Array(tree.size);
-    let sum = 0;
+    const self = new Float64Array(tree.size);
     for (let node = 1; node < tree.size; node++) {
       isCovered[node] = matches[tree.name[node]] | isCovered[tree.parent[node]];
-      if (isCovered[node]) sum += column.self[node];
+      if (isCovered[node]) self[node] = column.self[node];
     }
-    return sum;
+    return tree.column(self);
   }
 }
 
@@ -192,6 +192,12 @@ class Outline {
       else for (let at = tree.firstChild[node]; at !== 0; at = tree.nextSibling[at]) reach(at, at);
     });
     return frame.children = [...byName.values()].sort((a, b) => b.width - a.width || a.name - b.name);
+  }
+
+  /** A frame's part of any column. @param {Frame} frame */
+  sumOf(frame, column) {
+    const values = this.startsAtLeaves ? column.self : column.total;
+    return frame.sources.reduce((sum, source) => sum + values[source], 0);
   }
 
   /** What the frame's function took itself, without its callees. @param {Frame} frame */
