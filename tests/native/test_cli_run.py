@@ -11,7 +11,7 @@ import pytest
 
 from cli_support import (NOBODY, as_user, finish, needs_root, no_core, read_line, stage, state_of,
                          wait_until)
-from harness import Stacks, needs_debian_binaries, needs_exec
+from harness import PORTS, Host, Stacks, needs_debian_binaries, needs_exec
 
 pytestmark = needs_exec
 
@@ -215,6 +215,14 @@ def test_a_program_that_cannot_run_gives_a_shells_status(host):
 @pytest.mark.only_on("musl", reason="needs a program of the other libc")
 def test_a_program_of_the_other_libc_is_refused(host):
     assert "runs on glibc" in host.hookprof("run", "/bin/true", status=126).stderr
+
+
+@needs_debian_binaries
+def test_a_musl_child_of_a_glibc_program_runs_unprofiled(host, stage):
+    musl = Host(PORTS["musl"], host.build_directory, host.directory).program("cli/puppet.c")
+    result = host.hookprof("run", *EXACT, "sh", "-c", '"$0" leak=1 && "$1" leak=20', musl,
+                           stage.program)
+    assert result.stderr == "" and leaked(host) == 20
 
 
 def test_the_agent_may_lie_in_a_directory_that_ld_preload_cannot_name(host, stage):

@@ -72,7 +72,8 @@ def test_go_pprof_reads_the_heap_and_the_allocations(stage):
     heap = server.pprof(server.url("heap"), "-unit=B")
     assert "Type: inuse_space" in heap
     assert (cumulative(heap, "leak"), cumulative(heap, "churn")) == (120, 0)
-    allocs = server.pprof(server.url("allocs"), "-unit=B", "-alloc_space")
+    allocs = server.pprof(server.url("allocs"), "-unit=B")
+    assert "Type: alloc_space" in allocs
     assert (cumulative(allocs, "leak"), cumulative(allocs, "churn")) == (120, 3000)
     assert cumulative(server.pprof(server.url("allocs"), "-inuse_objects"), "leak") == 2
     assert "start the profile with -e cpu" in server.pprof(server.url("profile"), status=1)

@@ -10,6 +10,9 @@ from cli_support import (NOBODY, as_user, finish, needs_ptrace, needs_root, read
                          state_of, wait_until)
 from harness import needs_exec
 
+needs_own_mappings = pytest.mark.not_on(
+    "aarch64", reason="qemu-user ignores the madvise that keeps a recording a mapping of its own")
+
 EXACT = ("-e", "nativemem=0,view=live", "-o", "out.collapsed")
 
 
@@ -42,6 +45,7 @@ def test_the_pid_of_a_run_stands_for_its_living_processes(stage):
     assert stage.dump(puppet.pid).ending("hoard").total == 0
 
 
+@needs_own_mappings
 def test_dump_reads_a_preloaded_agent_even_in_a_stopped_process(stage):
     puppet = stage.preloaded_puppet("nativemem=0")
     puppet.tell("leak=100")
@@ -51,6 +55,7 @@ def test_dump_reads_a_preloaded_agent_even_in_a_stopped_process(stage):
     assert state_of(puppet.pid) == "T"
 
 
+@needs_own_mappings
 def test_status_shows_the_state_and_the_counters(stage):
     puppet = stage.preloaded_puppet("nativemem=0")
     before = stage.status(puppet.pid)
@@ -71,6 +76,7 @@ def test_a_process_without_a_profile_gets_advice(host, stage, subcommand):
     assert "no process" in host.hookprof(subcommand, puppet.pid, status=1).stderr
 
 
+@needs_own_mappings
 def test_top_ranks_stacks_and_shows_their_growth(host, stage):
     puppet = stage.preloaded_puppet("nativemem=0")
     puppet.tell("hoard=1048576", "leak=102400")
@@ -111,7 +117,8 @@ def test_attach_sees_just_its_own_time_again_and_again(host, stage):
         attach = stage.attach(puppet.pid, *EXACT)
         puppet.tell(f"leak={size}", "churn=5")
         assert stage.dump(puppet.pid).total == size
-        assert interrupt(attach).stderr == ""
+        assert re.fullmatch(r"hookprof: a thread was held for at most [\d.]+ ms\n",
+                            interrupt(attach).stderr)
         assert host.stacks("out.collapsed").ending("leak").total == size
     assert not holds_recording(puppet.pid)
     assert os.listdir(f"/proc/{puppet.pid}/fd") == descriptors
@@ -137,12 +144,14 @@ def test_attach_gives_the_whole_profile_if_the_target_ends(host, stage, ending):
 
 
 @needs_ptrace
-def test_attach_merges_children(host, stage):
+def test_attach_merges_children_and_stops_them_too(host, stage):
     puppet = stage.puppet()
     attach = stage.attach(puppet.pid, *EXACT)
     puppet.tell("leak=100", "child=20", "companion=3")
     interrupt(attach)
     assert sorted(host.stacks("out.collapsed").ending("hoard").values()) == [3, 20]
+    companion = int(Path(f"/proc/{puppet.pid}/task/{puppet.pid}/children").read_text())
+    assert not holds_recording(companion)
 
 
 @needs_ptrace
@@ -158,7 +167,8 @@ def test_a_killed_attach_is_replaced_by_the_next(host, stage):
     assert host.stacks("out.collapsed").ending("leak").total == 100
 
 
-@pytest.mark.parametrize("start", [pytest.param("run", marks=needs_exec), "preload"])
+@needs_exec
+@pytest.mark.parametrize("start", ["run", "preload"])
 def test_attach_joins_a_running_profile_and_leaves_it_running(host, stage, start):
     puppet = (stage.puppet_under_run("-e", "nativemem=0") if start == "run"
               else stage.preloaded_puppet("nativemem=0"))

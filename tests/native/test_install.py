@@ -58,7 +58,7 @@ def test_the_tarball_installs_a_tree_that_works_wherever_it_is_moved(host):
     source = host.directory / top
 
     staging = host.directory / "staging"
-    settings = ("CFLAGS=-O1", f"PREFIX={PREFIX}", f"DESTDIR={staging}")
+    settings = ("CFLAGS=-O0", f"PREFIX={PREFIX}", f"DESTDIR={staging}")
     make(source, "install", *settings)
     assert files_under(staging) == {f"{PREFIX[1:]}/{name}": mode for name, mode in FILES.items()}
     tree = shutil.copytree(staging / PREFIX[1:], host.directory / "moved")

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -21,6 +22,18 @@ static int preloadable_name(struct arena *arena, const char **path, struct error
         return fail_errno(error, fd, "cannot open %s", *path);
     *path = arena_printf(arena, "/proc/%d/fd/%d", getpid(), fd);
     return 0;
+}
+
+/* musl's loader ends a program that is given glibc's agent, and a child may be such a program.
+ * It skips a path that it cannot open, and only glibc's loader knows $LIB: a directory a few levels
+ * down, from which the dots lead back to the root. */
+static const char *hidden_from_musl(struct arena *arena, const char *path)
+{
+    glob_t loaders;
+    if (glob("/lib/ld-musl-*.so.1", 0, NULL, &loaders) != 0)
+        return path;
+    globfree(&loaders);
+    return arena_printf(arena, "/$LIB/../../../..%s", path);
 }
 
 static char *prepended(struct arena *arena, const char *name, const char *first)
@@ -48,6 +61,8 @@ int launch_environment(struct arena *arena, const struct executable *executable,
                     executable->libc);
     if (result < 0 || (result = preloadable_name(arena, &agent, error)) < 0)
         return result;
+    if (strcmp(executable->libc, "glibc") == 0)
+        agent = hidden_from_musl(arena, agent);
     VECTOR(char *) ours = {0}, all = {0};
     *VECTOR_PUSH(arena, &ours) = prepended(arena, "LD_PRELOAD", agent);
     *VECTOR_PUSH(arena, &ours) = arena_printf(arena, "HOOKPROF_COMMAND=%s", command_text);

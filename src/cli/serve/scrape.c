@@ -21,9 +21,11 @@ static const struct endpoint {
     enum event_kind event;
     uint32_t views;
     unsigned default_seconds;
+    bool prefers_alloc;
 } endpoints[] = {
     {"/debug/pprof/heap", "the live heap", .event = EVENT_HEAP, .views = HEAP_VIEWS},
-    {"/debug/pprof/allocs", "all allocations", .event = EVENT_HEAP, .views = HEAP_VIEWS},
+    {"/debug/pprof/allocs", "all allocations", .event = EVENT_HEAP, .views = HEAP_VIEWS,
+     .prefers_alloc = true},
     {"/debug/pprof/profile", "CPU time", .event = EVENT_CPU, .views = VIEW_BIT(VIEW_CPU),
      .default_seconds = 30},
     {"/debug/pprof/wall", "elapsed time of all threads", .event = EVENT_WALL,
@@ -115,6 +117,7 @@ static int write_profile(const struct answer *answer, struct buffer *body, struc
     struct report_options options = *answer->served->options;
     options.format = scrape->format;
     options.views = endpoint->views & answer->served->views;
+    options.prefers_alloc = endpoint->prefers_alloc;
     /* What a process held when it ended is no longer held. */
     bool is_memory = endpoint->event == EVENT_HEAP || endpoint->event == EVENT_MMAP;
     struct session_query query = {

@@ -55,11 +55,18 @@ static int join(pid_t pid, const struct arguments *arguments, const struct findi
     return 0;
 }
 
-static int stop_profile(const struct inject_target *target, struct error *error)
+static int stop_profile(struct attachment *attachment, pid_t pid, struct error *error)
 {
-    struct inject_outcome outcome;
-    int result = inject_execute(target, "stop", &outcome, error);
-    return result == -EAGAIN ? inject_execute(target, "stop", &outcome, error) : result;
+    enum { ATTEMPTS = 2 };
+    struct inject_target target = attachment->target;
+    target.pid = pid;
+    int result = -EAGAIN;
+    for (int attempt = 0; attempt < ATTEMPTS && result == -EAGAIN; attempt++) {
+        struct inject_outcome outcome;
+        result = inject_execute(&target, "stop", &outcome, error);
+        attachment->held_ns = max_u64(attachment->held_ns, outcome.held_ns);
+    }
+    return result;
 }
 
 static int open_collector(struct session *session, struct error *error)
@@ -97,10 +104,11 @@ static int start(struct attachment *attachment, const struct arguments *argument
     if (result < 0)
         return result;
     attachment->owns_profile = true;
+    attachment->held_ns = outcome.held_ns;
     session_add(session, image_from_memfd(session->main_pid, outcome.recording_fd, true));
     if (session_main_image(session))
         return 0;
-    stop_profile(&attachment->target, error);
+    stop_profile(attachment, session->main_pid, error);
     return fail(error, -EPROTO, "the recording of process %d cannot be read", session->main_pid);
 }
 
@@ -139,16 +147,14 @@ const char *attachment_end_reason(const struct attachment *attachment)
 
 /* After an exec, or if its pid was given to another, the process no longer maps the recording,
  * and whatever profile it has now is not ours to stop. */
-static bool stop_image(const struct attachment *attachment, const struct image *image)
+static bool stop_image(struct attachment *attachment, const struct image *image)
 {
     struct recording_summary summary;
     if (!image_summarize(image, &summary) || !summary.is_running ||
         !process_maps_recording(image->pid, image->inode))
         return true;
-    struct inject_target target = attachment->target;
-    target.pid = image->pid;
     struct error error;
-    int result = stop_profile(&target, &error);
+    int result = stop_profile(attachment, image->pid, &error);
     if (result == 0 || result == -ESRCH || result == -ENOENT ||
         !process_maps_recording(image->pid, image->inode))
         return true;
@@ -173,5 +179,6 @@ bool attachment_stop(struct attachment *attachment)
             stopped_all &= stop_image(attachment, image);
     }
     attachment->owns_profile = false;
+    say("a thread was held for at most %.2f ms", (double)attachment->held_ns / NS_PER_MS);
     return stopped_all;
 }

@@ -12,7 +12,8 @@ struct attachment {
     struct session session;
     struct inject_target target;
     bool owns_profile;
-    int program_fd; /* reads as empty once the process runs another program; or -1 */
+    uint64_t held_ns; /* the longest that a thread was kept from its own work */
+    int program_fd;   /* reads as empty once the process runs another program; or -1 */
 };
 
 /* `outputs` may be NULL. */

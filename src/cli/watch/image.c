@@ -50,14 +50,34 @@ struct image *image_from_memfd(pid_t pid, int fd, bool holds)
     return image;
 }
 
-static bool read_remote(const struct image *image, uint8_t *copy, size_t size)
+static bool read_remote(const struct image *image, uint64_t offset, uint8_t *copy, size_t size)
 {
     for (size_t done = 0; done < size;) {
         ssize_t count = pread(image->remote_fd, copy + done, size - done,
-                              (off_t)(image->remote_address + done));
+                              (off_t)(image->remote_address + offset + done));
         if (count <= 0)
             return false;
         done += (size_t)count;
+    }
+    return true;
+}
+
+/* Into zeroed memory, which stays untouched where the recording is blank: its size is the process's
+ * own word, and must not make us take memory that the process has not taken. */
+static bool copy_remote(const struct image *image, uint8_t *copy, size_t size)
+{
+    enum { CHUNK_SIZE = 64 << 10, PAGE = 4096 };
+    static const uint8_t zeros[PAGE];
+    uint8_t chunk[CHUNK_SIZE];
+    for (size_t start = 0; start < size; start += CHUNK_SIZE) {
+        size_t length = min_u64(size - start, CHUNK_SIZE);
+        if (!read_remote(image, start, chunk, length))
+            return false;
+        for (size_t at = 0; at < length; at += PAGE) {
+            size_t part = min_u64(length - at, PAGE);
+            if (memcmp(chunk + at, zeros, part) != 0)
+                memcpy(copy + start + at, chunk + at, part);
+        }
     }
     return true;
 }
@@ -102,7 +122,7 @@ bool image_summarize(const struct image *image, struct recording_summary *summar
     if (image->remote_fd < 0)
         return recording_summarize(image->memory, summary);
     uint8_t start[RECORDING_SUMMARY_SIZE];
-    return read_remote(image, start, sizeof start) &&
+    return read_remote(image, 0, start, sizeof start) &&
            recording_summarize((struct bytes){start, sizeof start}, summary) &&
            summary->used_size <= summary->capacity && summary->capacity <= MEMLIMIT_LARGEST;
 }
@@ -119,7 +139,7 @@ void image_refresh(struct image *image)
         uint8_t *copy = sys_map(summary.used_size);
         if (!copy)
             return;
-        if (!read_remote(image, copy, summary.used_size)) {
+        if (!copy_remote(image, copy, summary.used_size)) {
             sys_unmap(copy, summary.used_size);
             return;
         }

@@ -29,7 +29,11 @@ void timeline_add(struct timeline *timeline, struct timeline_point point)
     size_t count = timeline->count;
     if (count >= 2 && timeline->points[count - 1].time_ns - timeline->points[count - 2].time_ns <
                           timeline_gap_ns(timeline)) {
-        timeline->points[count - 1] = point;
+        /* A point stands for the gap after it, so it takes over a peak that makes way. */
+        struct timeline_point *settled = &timeline->points[count - 2], *last = settled + 1;
+        if (count > 2 && last->live_bytes > settled->live_bytes)
+            *settled = (struct timeline_point){settled->time_ns, last->live_bytes, last->rss_bytes};
+        *last = point;
         return;
     }
     if (count == TIMELINE_POINT_LIMIT) {
