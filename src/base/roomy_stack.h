@@ -12,4 +12,7 @@ void roomy_stack_free(struct roomy_stack *stack);
 /* `function` must return, and soon: signals wait for it. */
 void roomy_stack_call(struct roomy_stack *stack, void (*function)(void *), void *argument);
 
+/* The bare switch, to any stack. Safe in hooks and signal handlers. */
+void cpu_call_on_stack(void *argument, void (*function)(void *), void *stack_top);
+
 #endif

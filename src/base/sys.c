@@ -110,7 +110,43 @@ uint64_t sys_unix_time_ns(void)
  * timed futex wait all wipe the kernel's record of that; ppoll does not. */
 void sys_sleep_ns(uint64_t duration)
 {
-    struct timespec left = {(time_t)(duration / NS_PER_SECOND), (long)(duration % NS_PER_SECOND)};
+    struct timespec left = sys_timespec(duration);
     while (SYS_CALL(SYS_ppoll, 0, 0, &left, 0, 0) == -EINTR)
         continue;
+}
+
+void sys_wait_while(const _Atomic uint32_t *word, uint32_t value, uint64_t deadline_ns)
+{
+    enum { WAIT_UNTIL_PRIVATE = 9 | 128, ANY_WAKE = -1 };
+    struct timespec deadline = sys_timespec(deadline_ns);
+    SYS_CALL(SYS_futex, word, WAIT_UNTIL_PRIVATE, value,
+             deadline_ns == SYS_NO_DEADLINE ? NULL : &deadline, NULL, ANY_WAKE);
+}
+
+void sys_wake(const _Atomic uint32_t *word, int waiters)
+{
+    enum { WAKE_PRIVATE = 1 | 128 };
+    SYS_CALL(SYS_futex, word, WAKE_PRIVATE, waiters);
+}
+
+static uint64_t change_signal_mask(int how, uint64_t signals)
+{
+    uint64_t before = UINT64_MAX;
+    SYS_CALL(SYS_rt_sigprocmask, how, &signals, &before, sizeof signals);
+    return before;
+}
+
+uint64_t sys_block_signals(uint64_t signals)
+{
+    return change_signal_mask(SIG_BLOCK, signals);
+}
+
+void sys_unblock_signals(uint64_t signals)
+{
+    change_signal_mask(SIG_UNBLOCK, signals);
+}
+
+void sys_set_signal_mask(uint64_t signals)
+{
+    change_signal_mask(SIG_SETMASK, signals);
 }

@@ -5,8 +5,10 @@
 #ifndef BASE_SYS_H
 #define BASE_SYS_H
 
+#include <signal.h>
 #include <sys/syscall.h>
 #include <sys/types.h>
+#include <time.h>
 
 #include "base/compiler.h"
 #include "cpu_syscall.h"
@@ -41,5 +43,28 @@ uint64_t sys_monotonic_ns(void);
 uint64_t sys_coarse_ns(void);
 uint64_t sys_unix_time_ns(void);
 void sys_sleep_ns(uint64_t duration);
+
+static inline struct timespec sys_timespec(uint64_t ns)
+{
+    return (struct timespec){(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)};
+}
+
+#define SYS_NO_DEADLINE UINT64_MAX
+
+/* May return early. The deadline is on the monotonic clock; a thread that `attach` may have
+ * borrowed must not set one (see sys_sleep_ns). */
+void sys_wait_while(const _Atomic uint32_t *word, uint32_t value, uint64_t deadline_ns);
+void sys_wake(const _Atomic uint32_t *word, int waiters);
+
+/* Sets of signals, as the kernel has them. Those that code raises itself cannot wait. */
+#define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
+#define SIGNALS_THAT_CAN_WAIT                                                                \
+    (~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGTRAP) | \
+       SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE)))
+
+/* Returns those that were blocked before; all of them if the call is refused. */
+uint64_t sys_block_signals(uint64_t signals);
+void sys_unblock_signals(uint64_t signals);
+void sys_set_signal_mask(uint64_t signals);
 
 #endif

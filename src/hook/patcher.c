@@ -31,6 +31,7 @@ static _Atomic uint64_t failed_scans;
 static _Atomic bool has_seen_deep_binding;
 static _Atomic bool has_watched_every_load;
 static object_inspector *_Atomic watcher;
+static void (*_Atomic listener)(void);
 static bool (*_Atomic exclusion)(const char *name);
 
 static _Atomic uint32_t scans_under_way;
@@ -213,8 +214,12 @@ void patcher_follow_loader(void)
 {
     struct scan scan = {0};
     run_scan(&scan);
-    if (scan.is_needed)
-        patcher_report_troubles();
+    if (!scan.is_needed)
+        return;
+    patcher_report_troubles();
+    void (*notice)(void) = listener;
+    if (notice)
+        notice();
 }
 
 void patcher_inspect(object_inspector *inspect, void *context)
@@ -225,6 +230,11 @@ void patcher_inspect(object_inspector *inspect, void *context)
 void patcher_set_watcher(object_inspector *inspect)
 {
     watcher = inspect;
+}
+
+void patcher_set_listener(void (*notice)(void))
+{
+    listener = notice;
 }
 
 void patcher_set_exclusion(bool (*is_unhooked)(const char *name))

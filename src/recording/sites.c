@@ -98,9 +98,19 @@ void sites_init(struct recording *recording)
     }
 }
 
+static uint64_t thread_key(pid_t tid)
+{
+    return hash_word(hash_seed(ENTRY_THREAD), (uint64_t)tid);
+}
+
+ref_t recording_find_thread(struct recording *recording, pid_t tid)
+{
+    return trie_find(recording, thread_key(tid));
+}
+
 ref_t recording_thread(struct recording *recording, pid_t tid)
 {
-    uint64_t key = hash_word(hash_seed(ENTRY_THREAD), (uint64_t)tid);
+    uint64_t key = thread_key(tid);
     ref_t found = trie_find(recording, key);
     if (found)
         return found;

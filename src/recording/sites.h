@@ -26,5 +26,7 @@ struct site_entry *site_add(struct recording *recording, const struct site_query
 /* The entry of a thread, or 0 for one that is not told apart. Unless `threads` was asked for, only
  * the first few are, so that a process that makes threads for ever does not fill the recording. */
 ref_t recording_thread(struct recording *recording, pid_t tid);
+/* The same, but it adds none. */
+ref_t recording_find_thread(struct recording *recording, pid_t tid);
 
 #endif

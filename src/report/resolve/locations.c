@@ -130,6 +130,7 @@ uint32_t location_synthetic(struct locations *locations, enum synthetic_frame fr
         [SYNTHETIC_HOOK_PREFIX_NOT_FOUND] = "[hook prefix not found]",
         [SYNTHETIC_NO_STACK] = "[no stack]",
         [SYNTHETIC_URETPROBE] = "[uretprobe]",
+        [SYNTHETIC_UNSAMPLED] = "[unsampled]",
     };
     const char *name = frame < SYNTHETIC_FRAME_COUNT && names[frame] ? names[frame] : "[unknown]";
     return location_without_address(
