@@ -1,0 +1,159 @@
+#include "base/tasks.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "base/sys.h"
+
+#define TASK_DIRECTORY "/proc/self/task/"
+
+enum { LINE_SIZE = 256 };
+
+uint32_t tasks_count(void)
+{
+    enum { LINKS_WHEN_EMPTY = 2 };
+    struct stat status = {0};
+    SYS_CALL(SYS_newfstatat, AT_FDCWD, TASK_DIRECTORY, &status, 0);
+    return status.st_nlink > LINKS_WHEN_EMPTY ? (uint32_t)status.st_nlink - LINKS_WHEN_EMPTY : 0;
+}
+
+bool tasks_main_has_ended(void)
+{
+    char first;
+    return SYS_CALL(SYS_readlinkat, AT_FDCWD, "/proc/self/cwd", &first, 1) == -ENOENT &&
+           tasks_count() > 0;
+}
+
+static uint64_t parse_number(const char *text, unsigned base)
+{
+    uint64_t value = 0;
+    for (;; text++) {
+        if (*text >= '0' && *text <= '9')
+            value = value * base + (unsigned)(*text - '0');
+        else if (*text >= 'a' && *text <= 'f')
+            value = value * base + (unsigned)(*text - 'a') + 10;
+        else if (*text != 'x')
+            return value;
+    }
+}
+
+struct directory_entry {
+    uint64_t inode;
+    int64_t offset;
+    uint16_t size;
+    uint8_t type;
+    char name[];
+};
+
+bool tasks_each(void (*visit)(pid_t tid))
+{
+    int fd = sys_open(TASK_DIRECTORY, O_RDONLY | O_DIRECTORY, 0);
+    if (fd < 0)
+        return false;
+    _Alignas(struct directory_entry) char entries[1024] = {0};
+    for (long size; (size = SYS_CALL(SYS_getdents64, fd, entries, sizeof entries)) > 0;) {
+        const struct directory_entry *entry;
+        for (long at = 0; at < size; at += entry->size) {
+            entry = (const struct directory_entry *)(entries + at);
+            if (entry->name[0] != '.')
+                visit((pid_t)parse_number(entry->name, 10));
+        }
+    }
+    sys_close(fd);
+    return true;
+}
+
+static bool read_cpu_clock(clockid_t clock, uint64_t *ns)
+{
+    struct timespec time = {0};
+    long result = SYS_CALL(SYS_clock_gettime, clock, &time);
+    *ns = (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
+    return result == 0;
+}
+
+uint64_t tasks_cpu_ns(void)
+{
+    uint64_t ns;
+    read_cpu_clock(CLOCK_PROCESS_CPUTIME_ID, &ns);
+    return ns;
+}
+
+clockid_t task_cpu_clock(pid_t tid)
+{
+    enum { SCHEDULER_TIME = 2, PER_THREAD = 4, KIND_BITS = 3 };
+    return (clockid_t)(~(uint32_t)tid << KIND_BITS | PER_THREAD | SCHEDULER_TIME);
+}
+
+bool task_cpu_ns(pid_t tid, uint64_t *ns)
+{
+    return read_cpu_clock(task_cpu_clock(tid), ns);
+}
+
+static ssize_t read_task_file(pid_t tid, const char *name, char line[LINE_SIZE])
+{
+    char path[64] = TASK_DIRECTORY;
+    char *end = path + sizeof TASK_DIRECTORY - 1;
+    for (pid_t rest = tid; rest > 0; rest /= 10)
+        end++;
+    char *digit = end;
+    for (pid_t rest = tid; rest > 0; rest /= 10)
+        *--digit = (char)('0' + rest % 10);
+    *end++ = '/';
+    memcpy(end, name, strlen(name) + 1);
+    return sys_read_file(path, line, LINE_SIZE);
+}
+
+void task_read_name(pid_t tid, char name[TASK_NAME_SIZE])
+{
+    char line[LINE_SIZE] = {0};
+    ssize_t size = read_task_file(tid, "comm", line);
+    if (size <= 0 || size > TASK_NAME_SIZE)
+        return;
+    line[size - 1] = '\0';
+    memcpy(name, line, TASK_NAME_SIZE);
+}
+
+/* Cuts the last word off. */
+static uintptr_t take_last_number(char *line)
+{
+    char *space = strrchr(line, ' ');
+    if (!space)
+        return 0;
+    *space = '\0';
+    return parse_number(space + 1, 16);
+}
+
+static enum task_state state_from_stat(pid_t tid)
+{
+    char line[LINE_SIZE];
+    const char *name_end = read_task_file(tid, "stat", line) > 0 ? strrchr(line, ')') : NULL;
+    if (!name_end || !name_end[1] || name_end[2] == 'Z' || name_end[2] == 'X')
+        return TASK_GONE;
+    return name_end[2] == 'R' ? TASK_RUNNING : TASK_BLOCKED;
+}
+
+enum task_state task_look(pid_t tid, struct task_place *place)
+{
+    char line[LINE_SIZE];
+    *place = (struct task_place){0};
+    /* Only root may open this file once a process has changed its user. */
+    if (read_task_file(tid, "syscall", line) <= 0)
+        return state_from_stat(tid);
+    if (line[0] == 'r')
+        return TASK_RUNNING;
+    place->pc = take_last_number(line);
+    place->sp = take_last_number(line);
+    return place->pc ? TASK_BLOCKED : state_from_stat(tid);
+}
+
+/* A thread that looks at itself is seen inside its own read. */
+bool tasks_are_emulated(void)
+{
+    enum { NEARBY = 64 << 10 };
+    struct task_place place;
+    task_look(sys_gettid(), &place);
+    return place.sp != 0 && (uintptr_t)__builtin_frame_address(0) - place.sp > NEARBY;
+}

@@ -1,0 +1,45 @@
+/* What the kernel tells about this process's threads, by /proc and by their clocks.
+ *
+ * A descriptor lives for one call. Safe in hooks and signal handlers. */
+#ifndef BASE_TASKS_H
+#define BASE_TASKS_H
+
+#include <sys/types.h>
+
+#include "base/compiler.h"
+
+/* Includes a main thread that has ended. 0 without /proc. Opens nothing. */
+uint32_t tasks_count(void);
+
+/* Opens nothing. */
+bool tasks_main_has_ended(void);
+
+/* False without /proc. */
+bool tasks_each(void (*visit)(pid_t tid));
+
+/* Whether /proc describes a user-mode emulator, not the program that it runs. */
+bool tasks_are_emulated(void);
+
+uint64_t tasks_cpu_ns(void);
+
+/* False if the thread is gone. */
+bool task_cpu_ns(pid_t tid, uint64_t *ns);
+clockid_t task_cpu_clock(pid_t tid);
+
+enum { TASK_NAME_SIZE = 16 };
+
+/* Leaves `name` alone if it cannot be read. */
+void task_read_name(pid_t tid, char name[TASK_NAME_SIZE]);
+
+enum task_state { TASK_GONE, TASK_RUNNING, TASK_BLOCKED };
+
+/* Both are 0 if the kernel does not tell. */
+struct task_place {
+    uintptr_t pc;
+    uintptr_t sp;
+};
+
+/* A thread that waits for a CPU is running. `place` is set for a blocked one. */
+enum task_state task_look(pid_t tid, struct task_place *place);
+
+#endif

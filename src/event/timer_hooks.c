@@ -1,0 +1,148 @@
+/* The calls by which a program starts threads, or would come to notice the sampling signal. */
+#include <pthread.h>
+
+#include "event/timer.h"
+#include "event/timer_signal.h"
+
+/* A thread's start routine, on its way to that thread. Not from malloc, as freeing it would give
+ * every new thread an arena. */
+struct launch {
+    hook_function *_Atomic routine; /* NULL while it is vacant */
+    void *argument;
+};
+
+enum { LAUNCH_COUNT = 4096 };
+
+static struct launch launches[LAUNCH_COUNT];
+static atomic_bool has_launched;
+
+static struct launch *book_launch(hook_function *routine, void *argument)
+{
+    has_launched = true;
+    for (size_t i = 0; routine && i < LAUNCH_COUNT; i++) {
+        hook_function *vacant = NULL;
+        if (!launches[i].routine &&
+            atomic_compare_exchange_strong(&launches[i].routine, &vacant, routine)) {
+            launches[i].argument = argument;
+            return &launches[i];
+        }
+    }
+    return NULL;
+}
+
+static hook_function *arrive(struct launch *launch, void **argument)
+{
+    *argument = launch->argument;
+    hook_function *routine = atomic_exchange(&launch->routine, NULL);
+    timers_welcome(ROLE_SAMPLED);
+    return routine;
+}
+
+static int launched(struct launch *launch, int result)
+{
+    if (result != 0)
+        launch->routine = NULL;
+    return result;
+}
+
+typedef void *posix_routine(void *);
+typedef int c11_routine(void *);
+
+static void *begin_posix_thread(void *argument)
+{
+    posix_routine *routine = (posix_routine *)arrive(argument, &argument);
+    return routine(argument);
+}
+
+static int begin_c11_thread(void *argument)
+{
+    c11_routine *routine = (c11_routine *)arrive(argument, &argument);
+    return routine(argument);
+}
+
+DEFINE_HOOK(pthread_create, , int,
+            (pthread_t * id, const pthread_attr_t *options, posix_routine *routine, void *argument),
+            struct launch *launch = book_launch((hook_function *)routine, argument);
+            return launch ? launched(launch, real(id, options, begin_posix_thread, launch))
+                          : real(id, options, routine, argument))
+
+DEFINE_HOOK(thrd_create, , int, (void *id, c11_routine *routine, void *argument),
+            struct launch *launch = book_launch((hook_function *)routine, argument);
+            return launch ? launched(launch, real(id, begin_c11_thread, launch))
+                          : real(id, routine, argument))
+
+/* Perhaps the last chance to find the thread that this one will wait for. */
+DEFINE_HOOK(pthread_join, , int, (pthread_t id, void **result), timers_look_around();
+            return real(id, result))
+
+typedef int action_setter(int, const struct sigaction *, struct sigaction *);
+
+/* Runtimes ask first, and may leave a signal alone or chain to what they find. */
+static int set_action(action_setter *real, int signal, const struct sigaction *action,
+                      struct sigaction *old)
+{
+    if (action)
+        timers_yield_signal(signal);
+    int result = real(signal, action, old);
+    if (result == 0 && old)
+        timer_signal_conceal(old);
+    return result;
+}
+
+DEFINE_HOOK(sigaction, , int, (int signal, const struct sigaction *action, struct sigaction *old),
+            return set_action(real, signal, action, old))
+
+#define DEFINE_HANDLER_HOOK(name)                                                         \
+    DEFINE_HOOK(name, , void *, (int number, void *handler), timers_yield_signal(number); \
+                return real(number, handler))
+
+DEFINE_HANDLER_HOOK(signal)
+DEFINE_HANDLER_HOOK(__sysv_signal)
+DEFINE_HANDLER_HOOK(sigset)
+
+/* A thread that accepts signals in bulk would be handed ours. */
+static void before_accepting(const sigset_t *signals)
+{
+    int signal = timer_signal();
+    if (signal && signals && sigismember(signals, signal) == 1)
+        timers_spare();
+}
+
+DEFINE_HOOK(sigwait, , int, (const sigset_t *signals, int *signal), before_accepting(signals);
+            return real(signals, signal))
+DEFINE_HOOK(sigwaitinfo, , int, (const sigset_t *signals, siginfo_t *info),
+            before_accepting(signals);
+            return real(signals, info))
+DEFINE_HOOK(sigtimedwait, , int, (const sigset_t *signals, siginfo_t *info, const void *patience),
+            before_accepting(signals);
+            return real(signals, info, patience))
+DEFINE_HOOK(signalfd, , int, (int fd, const sigset_t *signals, int flags),
+            before_accepting(signals);
+            return real(fd, signals, flags))
+
+/* The kernel kills a process whose alternate stack cannot hold the signal's frame. */
+static void before_stack_change(const stack_t *stack)
+{
+    if (stack && !(stack->ss_flags & SS_DISABLE) && !timers_fit_stack(stack->ss_size))
+        timers_spare();
+}
+
+DEFINE_HOOK(sigaltstack, , int, (const stack_t *stack, stack_t *old), before_stack_change(stack);
+            return real(stack, old))
+
+static const struct hook hooks[] = {
+    HOOK(pthread_create, 0), HOOK(thrd_create, 0), HOOK(pthread_join, 0),  HOOK(sigaction, 0),
+    HOOK(signal, 0),         HOOK(sigset, 0),      HOOK(__sysv_signal, 0), HOOK(sigwait, 0),
+    HOOK(sigwaitinfo, 0),    HOOK(signalfd, 0),    HOOK(sigtimedwait, 0),  HOOK(sigaltstack, 0),
+};
+
+struct hook_family timer_hooks = {.hooks = hooks, .count = COUNT_OF(hooks), .follows_dlsym = true};
+
+void timer_hooks_after_fork_in_child(void)
+{
+    if (!atomic_exchange(&has_launched, false))
+        return;
+    for (size_t i = 0; i < LAUNCH_COUNT; i++)
+        if (launches[i].routine)
+            launches[i].routine = NULL;
+}

@@ -1,0 +1,103 @@
+#include "event/timer_record.h"
+
+#include <sys/prctl.h>
+
+#include "base/sys.h"
+#include "base/tasks.h"
+#include "recording/log.h"
+#include "recording/names.h"
+#include "recording/sites.h"
+
+_Static_assert((int)THREAD_NAME_SIZE == TASK_NAME_SIZE, "a thread's entry holds the kernel's name");
+
+static uint64_t duration_of(const struct lane *lane, struct ticks ticks)
+{
+    return ticks.count * lane->recording->settings.events.interval[ticks.event];
+}
+
+void record_ticks(struct lane *lane, struct site_entry *site, pid_t tid, struct ticks ticks)
+{
+    uint64_t duration_ns = duration_of(lane, ticks);
+    amount_add(&site->added, (struct amount){duration_ns, ticks.count * ONE_CALL, 1}, false);
+    if (log_is_kept(lane->recording))
+        log_append(lane->recording,
+                   &(struct timed_event){.time_ns = sys_monotonic_ns(),
+                                         .duration_ns = duration_ns,
+                                         .weight = (float)ticks.count,
+                                         .site = recording_ref(lane->recording, site),
+                                         .tid = (uint32_t)tid,
+                                         .kind = TIMED_SAMPLE});
+}
+
+static void read_name(struct recording *recording, ref_t thread, bool is_own)
+{
+    struct thread_entry *entry = recording_at(recording, thread);
+    if (thread && is_own)
+        SYS_CALL(SYS_prctl, PR_GET_NAME, entry->name);
+    else if (thread)
+        task_read_name((pid_t)entry->tid, entry->name);
+}
+
+ref_t record_thread(struct lane *lane, pid_t tid)
+{
+    ref_t thread = recording_thread(lane->recording, tid);
+    const struct thread_entry *entry = recording_at(lane->recording, thread);
+    if (thread && !entry->name[0])
+        read_name(lane->recording, thread, tid == sys_gettid());
+    return thread;
+}
+
+static void refresh_name(pid_t tid, bool is_own)
+{
+    struct lane *lane = lane_enter();
+    if (!lane)
+        return;
+    read_name(lane->recording, recording_find_thread(lane->recording, tid), is_own);
+    lane_leave(lane);
+}
+
+void record_name(pid_t tid)
+{
+    refresh_name(tid, false);
+}
+
+void record_own_name(void)
+{
+    refresh_name(sys_gettid(), true);
+}
+
+static struct site_entry *unsampled_site(struct lane *lane, pid_t tid, struct ticks ticks)
+{
+    const frame_t frame = frame_make(MODULE_SYNTHETIC, SYNTHETIC_UNSAMPLED);
+    struct site_query query = {{.thread = tid ? record_thread(lane, tid) : 0,
+                                .event = (uint8_t)ticks.event,
+                                .activity = (uint8_t)ticks.activity},
+                               .frames = &frame,
+                               .depth = 1};
+    struct site_entry *site = site_find(lane->recording, &query);
+    return site ? site : site_add(lane->recording, &query);
+}
+
+void record_unsampled(pid_t tid, struct ticks ticks)
+{
+    struct lane *lane = lane_enter();
+    if (!lane)
+        return;
+    if (recording_is_running(lane->recording)) {
+        record_ticks(lane, unsampled_site(lane, tid, ticks), tid, ticks);
+        lane_count(lane,
+                   ticks.event == EVENT_CPU ? COUNTER_CPU_UNSAMPLED_NS : COUNTER_WALL_UNSAMPLED_NS,
+                   duration_of(lane, ticks));
+    }
+    lane_leave(lane);
+}
+
+void record_trouble(enum counter counter, const char *sentence)
+{
+    struct lane *lane = lane_enter();
+    if (!lane)
+        return;
+    lane_count(lane, counter, 1);
+    recording_warn(lane->recording, sentence);
+    lane_leave(lane);
+}
