@@ -17,12 +17,18 @@ DECLARE_STUBS(dlvsym)
  * the same, so we keep out of that lock until the child loads a library, which needs it too. */
 static _Atomic bool is_child_before_first_load;
 
+/* The stub does not see dlopen return. The load is over once its thread has scanned again. */
+static THREAD_LOCAL bool has_begun_deep_load;
+
 static void follow_loader(void)
 {
     if (loader_hooks.demand == HOOKS_NONE || is_child_before_first_load)
         return;
     int saved_errno = errno;
-    patcher_follow_loader();
+    if (patcher_follow_loader() && has_begun_deep_load) {
+        has_begun_deep_load = false;
+        patcher_end_deep_load();
+    }
     errno = saved_errno;
 }
 
@@ -72,8 +78,10 @@ static void *hook_in_place_of(void *function, struct catalog_entry entry)
 static void note_flags(uintptr_t flags)
 {
 #ifdef RTLD_DEEPBIND
-    if (flags & RTLD_DEEPBIND)
-        patcher_expect_deep_binding();
+    if (flags & RTLD_DEEPBIND && !has_begun_deep_load) {
+        has_begun_deep_load = true;
+        patcher_begin_deep_load();
+    }
 #else
     (void)flags;
 #endif

@@ -138,6 +138,13 @@ static void carry_over(struct arena *arena, struct object *object, const struct 
                                               earlier->slot_count * sizeof *earlier->slots);
 }
 
+/* After an unload all later objects are described anew, as one may have taken another's place. */
+static bool was_in_doubt(const struct object_list *earlier, const struct object *object)
+{
+    const struct object *same = objects_containing(earlier, object->image.start);
+    return same && same->may_bind_deep && same->module.id == object->module.id;
+}
+
 void objects_list(struct arena *arena, const struct listing *listing, struct object_list *list)
 {
     struct census census = take_census(arena, listing->unfinished);
@@ -152,7 +159,7 @@ void objects_list(struct arena *arena, const struct listing *listing, struct obj
             break;
         /* musl names the program as it was started, which may not be a path. */
         describe(arena, object, list->count > 0 && info->dlpi_name ? info->dlpi_name : "");
-        object->may_bind_deep = listing->may_bind_deep;
+        object->may_bind_deep = listing->may_bind_deep || was_in_doubt(listing->earlier, object);
     }
     list->is_whole = list->count >= census.capacity;
     if (listing->unchanged == 0)

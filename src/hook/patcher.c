@@ -28,7 +28,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct snapshot current;
 static struct slot_troubles troubles;
 static _Atomic uint64_t failed_scans;
-static _Atomic bool has_seen_deep_binding;
+static _Atomic uint32_t deep_loads_under_way;
 static _Atomic bool has_watched_every_load;
 static object_inspector *_Atomic watcher;
 static void (*_Atomic listener)(void);
@@ -47,6 +47,7 @@ struct scan {
     struct loader_counts finished; /* all that was loaded by then is relocated */
     struct loader_counts now;
     int result;
+    bool has_listed_all;
 };
 
 static int publish_code(struct arena *arena, const struct object_list *list)
@@ -100,7 +101,7 @@ static int relist_and_patch(struct arena *arena, void *context, struct error *er
     struct listing listing = {.earlier = &current.list,
                               .unchanged = count_unchanged(scan),
                               .unfinished = scan->now.adds - scan->finished.adds,
-                              .may_bind_deep = has_seen_deep_binding || !has_watched_every_load};
+                              .may_bind_deep = deep_loads_under_way > 0 || !has_watched_every_load};
     struct object_list list;
     objects_list(arena, &listing, &list);
     if (scan->is_new_profile)
@@ -157,6 +158,7 @@ static int scan_inside_loader(struct dl_phdr_info *info, size_t size, void *cont
         if (scan->result == 0 && watch)
             watch(&current.list, NULL);
     }
+    scan->has_listed_all = is_up_to_date(scan->now);
     if (scan->result == 0 && scan->inspect)
         scan->inspect(&current.list, scan->context);
     pthread_mutex_unlock(&lock);
@@ -210,16 +212,17 @@ int patcher_apply(bool is_new_profile)
     return result;
 }
 
-void patcher_follow_loader(void)
+bool patcher_follow_loader(void)
 {
     struct scan scan = {0};
     run_scan(&scan);
     if (!scan.is_needed)
-        return;
+        return true;
     patcher_report_troubles();
     void (*notice)(void) = listener;
     if (notice)
         notice();
+    return scan.has_listed_all;
 }
 
 void patcher_inspect(object_inspector *inspect, void *context)
@@ -242,9 +245,14 @@ void patcher_set_exclusion(bool (*is_unhooked)(const char *name))
     exclusion = is_unhooked;
 }
 
-void patcher_expect_deep_binding(void)
+void patcher_begin_deep_load(void)
 {
-    has_seen_deep_binding = true;
+    deep_loads_under_way++;
+}
+
+void patcher_end_deep_load(void)
+{
+    deep_loads_under_way--;
 }
 
 void patcher_report_troubles(void)

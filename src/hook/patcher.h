@@ -16,11 +16,13 @@ int patcher_apply(bool is_new_profile);
  * The name is the loader's, which is empty for the program. */
 void patcher_set_exclusion(bool (*is_unhooked)(const char *name));
 
-/* Catches up with libraries that were loaded or unloaded. Cheap when there are none. */
-void patcher_follow_loader(void);
+/* Catches up with libraries that were loaded or unloaded. Cheap when there are none.
+ * Returns whether it now knows them all. */
+bool patcher_follow_loader(void);
 
-/* Says that libraries loaded from now on may have been opened with RTLD_DEEPBIND. */
-void patcher_expect_deep_binding(void);
+/* Libraries that are first seen between these may have been opened with RTLD_DEEPBIND. */
+void patcher_begin_deep_load(void);
+void patcher_end_deep_load(void);
 
 /* Moves the counts of slots that could not be hooked into the current recording. */
 void patcher_report_troubles(void);

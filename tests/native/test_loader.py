@@ -122,6 +122,14 @@ def test_each_slot_keeps_its_own_allocator(host, binding, loaded):
 
 
 @needs_glibc_loader
+def test_an_unload_does_not_make_the_agent_forget_a_deep_library(host):
+    own = host.library("loader/toy_allocator.c", "-DUSER", "-Wl,-z,lazy", name="libown.so")
+    run_steps(host, f"deep:{own}", START, f"open:{plugin(host)}", "leak:5", "close", f"open:{own}",
+              "use_own_heap:1")
+    assert host.stacks("out.collapsed").ending("leak").total == 5
+
+
+@needs_glibc_loader
 def test_a_library_in_another_namespace_keeps_its_own_libc(host):
     stacks = profile_steps(host, f"apart:{plugin(host)}", "churn:5", f"open:{plugin(host)}",
                            "leak:37").stacks
