@@ -2,31 +2,16 @@
 
 #include "report/printable.h"
 
-static bool is_library(const char *path)
-{
-    const char *name = path_last_part(path);
-    const char *suffix = strstr(name, ".so");
-    return name[0] == '[' || (suffix && strchr(".", suffix[strlen(".so")]));
-}
-
 static struct tree_name describe(const struct selection *selection, const struct shown_frame *frame)
 {
-    static const enum code_origin origins[] = {
-        [FUNCTION_NATIVE] = ORIGIN_PROGRAM,
-        [FUNCTION_UNNAMED] = ORIGIN_UNNAMED,
-        [FUNCTION_RUNTIME] = ORIGIN_RUNTIME,
-        [FUNCTION_SYNTHETIC] = ORIGIN_HEADING,
-    };
     if (frame->function == NO_INDEX)
-        return (struct tree_name){frame->name.text, "", ORIGIN_HEADING};
+        return (struct tree_name){frame->name.text, "", "", FUNCTION_SYNTHETIC};
     const struct profile *profile = selection->profile;
     const struct profile_function *function = &profile->functions.items[frame->function];
     uint32_t mapping = profile->locations.items[frame->location].mapping;
-    bool names_module = mapping != NO_INDEX && function->kind == FUNCTION_NATIVE;
-    const char *module = names_module ? profile->mappings.items[mapping].path : "";
-    const char *place = *function->file ? function->file : path_last_part(module);
-    return (struct tree_name){frame->name.text, printable(selection->arena, place),
-                              is_library(module) ? ORIGIN_LIBRARY : origins[function->kind]};
+    const char *path = mapping != NO_INDEX ? profile->mappings.items[mapping].path : "";
+    return (struct tree_name){frame->name.text, printable(selection->arena, function->file),
+                              printable(selection->arena, path_last_part(path)), function->kind};
 }
 
 static uint32_t name_of(struct call_tree *tree, const struct selection *selection,

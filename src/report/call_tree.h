@@ -5,14 +5,12 @@
 
 #include "report/selection.h"
 
-/* The page colours by these numbers. */
-enum code_origin { ORIGIN_PROGRAM, ORIGIN_LIBRARY, ORIGIN_RUNTIME, ORIGIN_UNNAMED, ORIGIN_HEADING };
-
 /* Functions that share a name are one; the rest is as first seen. */
 struct tree_name {
     const char *text;
-    const char *place; /* the source file, the module, or "" */
-    enum code_origin origin;
+    const char *file;        /* or "" */
+    const char *module;      /* its file name, or "" */
+    enum function_kind kind; /* a heading is synthetic */
 };
 
 struct tree_node {

@@ -17,8 +17,8 @@
 
 EMBED(page_markup, PART("page.html"));
 EMBED(page_style, PART("page.css"));
-EMBED(page_script, PART("format.js") PART("model.js") PART("flame.js") PART("functions.js")
-                       PART("timeline.js") PART("app.js"));
+EMBED(page_script, PART("format.js") PART("model.js") PART("colours.js") PART("flame.js")
+                       PART("functions.js") PART("timeline.js") PART("app.js"));
 
 /* What the page can filter by. A row holds an index into each, plus one; 0 where it has none. */
 enum facet { FACET_PROCESS, FACET_THREAD, FACET_PEER, FACET_ACTIVITY, FACET_LABELS, FACET_COUNT };
@@ -110,8 +110,9 @@ static void put_tree(const struct call_tree *tree, struct buffer *json)
     for (size_t i = 0; i < tree->names.count; i++) {
         json_open(json, NULL, '[');
         json_string(json, NULL, tree->names.items[i].text);
-        json_string(json, NULL, tree->names.items[i].place);
-        json_number(json, NULL, tree->names.items[i].origin);
+        json_string(json, NULL, tree->names.items[i].file);
+        json_string(json, NULL, tree->names.items[i].module);
+        json_number(json, NULL, tree->names.items[i].kind);
         json_close(json, ']');
     }
     json_close(json, ']');

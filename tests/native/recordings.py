@@ -29,6 +29,7 @@ class Recording:
                  timeline: Sequence[Sequence[int]] = ()):
         self.sections: dict[int, list[bytes]] = {section: [] for section in SECTIONS}
         self.known: dict[tuple[int, bytes], int] = {}
+        self.mapping_of: dict[str, int] = {}
         views = sum(1 << bit for bit, event in enumerate(VIEWS.values()) if event in events)
         intervals = [field for event in events for field in (EVENTS.index(event), 0)]
         self.add(RUN, 1_700_000_000_000 * MS, 4000 * MS, views, 1, 0, len(events), *intervals)
@@ -58,7 +59,8 @@ class Recording:
 
     def location(self, name: str) -> int:
         function = self.add(FUNCTIONS, name, name, "/src/shop.c", 0)
-        return self.add(LOCATIONS, 1, 0x1000 + function, 1, function, 10 + function)
+        mapping = self.mapping_of.get(name, 0)
+        return self.add(LOCATIONS, mapping + 1, 0x1000 + function, 1, function, 10 + function)
 
     def row(self, view: str, stack: str | Sequence[str], total: int, calls: float = 1, *,
             process: int = 0, thread: tuple[int, str] = (100, "shop"), peer: str = "",

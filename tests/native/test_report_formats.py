@@ -7,8 +7,7 @@ import recordings
 from readers import (VIEWS, jfr, jfr_events, jfr_live_bytes, pprof, pprof_total, text_total)
 from recordings import HOSTILE_NAMES, MIB, MS, Recording
 
-slow_reader = pytest.mark.only_on(
-    "glibc", reason="Java starts slowly, and the ports are shown to write the same bytes")
+slow_reader = pytest.mark.only_on("glibc", reason="Java starts slowly; one test covers the ports")
 
 
 @pytest.fixture
@@ -61,7 +60,6 @@ def test_hostile_names_stay_text_in_jfr(report):
             for call in calls} == {(("main", name), name, name) for name in HOSTILE_NAMES}
 
 
-@slow_reader
 def test_jfr_reads_every_kind_of_event(report):
     expected = {
         "profiler.Malloc": dict(stack=("main", "grab"), address=0xA0, size=4096,

@@ -83,7 +83,8 @@ def test_leaks_come_first_with_their_age_and_what_was_lost(show):
     assert page.drawn() == [["all"], ["main", "work"], ["serve", "load", "copy"],
                             ["cache_put", "parse"], ["parse"], ["copy"]]
     page.point_at(*page.place("cache_put"))
-    assert page.text("#tip") == "cache_put 6.00 MiB (60.0%), self 6.00 MiB, mean age 3.00 s /src/shop.c"
+    assert page.text("#tip") == (
+        "cache_put 6.00 MiB (60.0%), self 6.00 MiB, mean age 3.00 s /src/shop.c in shop")
     assert page.text("#trouble") == "1 loss or warning"
     assert page.texts("#remarks li") == ["99.0% of stacks reached their root (99 of 100).",
                                          "1 stacks were cut (walk_end_depth)."]
@@ -237,6 +238,16 @@ def test_the_theme_follows_the_system_until_it_is_switched(show, scheme):
     assert light[0] > 128 > dark[0] and light[1] > dark[1]
 
 
+def test_each_module_has_a_colour(show):
+    made = Recording("cpu")
+    made.mapping_of["inflate"] = made.add(recordings.MAPPINGS, "/lib/libz.so.1", "", 0, 0, 0)
+    made.row("cpu", "main load inflate", 1)
+    page = show(made)
+    assert page.text("#legend") == "shoplibz.so.1"
+    main, load, inflate = (page.colour(name)[1] for name in ("main", "load", "inflate"))
+    assert inflate > max(main, load)
+
+
 def test_a_comparison_is_red_for_growth_and_blue_for_less_and_keeps_what_is_gone(show):
     page = show("m;grew 10\nm;shrank 30\nm;gone 20\nm;same 40\n",
                 "m;grew 80\nm;shrank 10\nm;new 70\nm;same 40\n")
@@ -245,6 +256,7 @@ def test_a_comparison_is_red_for_growth_and_blue_for_less_and_keeps_what_is_gone
     assert redness["new"] > redness["grew"] > redness["same"] == 0
     assert 0 > redness["shrank"] > redness["gone"]
     assert page.table()[0] == ["+70", "+70", "10", "80", "grew"]
+    assert [row[0] for row in page.table()] == ["+70", "+70", "-20", "-20", "0", "0"]
     page.click("#scale")
     assert ["-40", "-40", "80", "40", "same"] in page.table()
 

@@ -56,6 +56,42 @@ START_TEST(a_saved_profile_gives_the_same_reports)
 }
 END_TEST
 
+/* The file was written by the first release. Never write it again: add one for a new version. */
+START_TEST(a_file_of_format_version_1_is_still_read)
+{
+    static const char hostile[] = "</script><!--\"a;b\"\n\x1b[2J\xff\\";
+    struct profile profile;
+    struct error error = {""};
+    ck_assert_msg(profile_load(test_arena, "tests/fixtures/version1.hprec", &profile, &error) == 0,
+                  "%s", error.message);
+    const char *text = rendered(&profile, &(struct report_options){0}).data;
+    ASSERT_HAS(text, "pid 100 and 1 more, 2.50 s, nativemem (every call), mmap (interval 1.00 ms)");
+    ASSERT_HAS(text,
+               "5001 bytes in 3 allocations (83.3%), mean age 1.00 s, oldest 2.00 s\n    leaf ");
+    ASSERT_HAS(text, " l.h:9\n");
+    ASSERT_HAS(text, "5.00 us in 3 calls (83.3%), 2 failed");
+    ASSERT_HAS(text, "5.72 MiB  resident");
+    ASSERT_HAS(text, "488 KiB  hookprof's recording");
+    ASSERT_HAS(text, "(9 of 9)");
+    for (enum view view = 0; view < VIEW_COUNT; view++) {
+        struct report_options options = {.format = FORMAT_COLLAPSED, .views = 1u << view};
+        ASSERT_HAS(rendered(&profile, &options).data,
+                   arena_printf(test_arena, "[app pid=100];main;plain %d\n", 1000 + view));
+    }
+    const struct profile_event *event = &profile.timed_events.items[VIEW_SOCK_TIME];
+    ck_assert(event->time_ns == 4000 && event->duration_ns == 50 && event->address == 0xabc0 &&
+              event->size == 64 && event->weight == 1.5 && event->tid == 102);
+    const struct profile_site *site = &profile.sites.items[event->site];
+    ck_assert(site->event == EVENT_SOCKET && site->activity == ACTIVITY_SEND);
+    ck_assert_str_eq(site->peer, hostile);
+    ck_assert_str_eq(profile.threads.items[site->thread].name, hostile);
+    ck_assert_str_eq(profile.label_sets.items[site->labels].labels->value, hostile);
+    ck_assert_str_eq(profile.warnings.items[0], hostile);
+    ck_assert_str_eq(profile.mappings.items->build_id, "c0ffee");
+    ck_assert_uint_eq(profile.processes.items->timeline.items->rss_bytes, 30);
+}
+END_TEST
+
 START_TEST(filters_leave_a_saved_profile_whole)
 {
     struct profile *profile = made_full_profile();
@@ -187,6 +223,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_saved_profile_gives_the_same_reports);
+    tcase_add_test(tests, a_file_of_format_version_1_is_still_read);
     tcase_add_test(tests, filters_leave_a_saved_profile_whole);
     tcase_add_test(tests, sections_and_fields_of_a_later_release_are_passed_over);
     tcase_add_test(tests, a_newer_format_version_asks_for_a_newer_hookprof);

@@ -11,7 +11,8 @@ class App {
     this.choice = { value: data.value, chosen: FACETS.map(() => 0), isScaled: false };
     this.isInverted = false;
     this.focus = NO_NAME;
-    this.graph = new FlameGraph(frame => this.describe(frame), () => this.updateReset());
+    this.palette = new Palette(this.tree);
+    this.graph = new FlameGraph(this.palette, frame => this.describe(frame), () => this.updateReset());
     this.table = new FunctionTable(name => this.focusOn(name === this.focus ? NO_NAME : name));
     this.timeline = new Timeline();
     this.showRuns();
@@ -97,14 +98,9 @@ class App {
   }
 
   showLegend() {
-    const origins = new Set(this.tree.names.map(name => name.origin));
-    const entries = this.isComparison
-      ? [[changeColour(0, 1), "new"], [changeColour(3, 4), "grew"], [changeColour(1, 1), "same"],
-        [changeColour(4, 3), "shrank"], [changeColour(1, 0), "gone"]]
-      : ORIGINS.map(({ label }, origin) => [nameColour({ text: "", origin }), origins.has(origin) && label])
-        .filter(([, label]) => label);
+    const entries = this.isComparison ? changeLegend() : this.palette.legend();
     byId("legend").replaceChildren(this.isComparison ? "Each stack is as wide as its larger side." : "",
-      ...entries.length < 2 ? [] : entries.flatMap(([colour, label]) =>
+      ...entries.flatMap(([colour, label]) =>
         [element("i", { className: "swatch", style: `background: ${colour}` }), label]));
   }
 
@@ -254,7 +250,7 @@ class App {
   describe(frame) {
     const { outline } = this.graph;
     const { before, after, age, unit } = outline.measure;
-    const { text, place } = this.graph.nameOf(frame);
+    const name = this.graph.nameOf(frame);
     const self = before || outline.isInverted ? 0 : outline.selfOf(frame);
     const facts = before ? [changeText(frame.before, frame.after, unit)] : [
       `${quantityText(frame.after, unit)} (${shareText(frame.after, after.total[0])})`,
@@ -265,8 +261,8 @@ class App {
     const way = frame.parent || (frame.name === NO_NAME && !outline.isInverted) ? ""
       : frame.name === NO_NAME ? "Innermost functions first, their callers below."
         : `All its calls as one, ${outline.isInverted ? "callers" : "callees"} below.`;
-    return [element("b", {}, text), " ", element("span", {}, facts.filter(Boolean).join(", ")), " ",
-      quiet(way || place)];
+    return [element("b", {}, name.text), " ", element("span", {}, facts.filter(Boolean).join(", ")), " ",
+      quiet(way || placeText(name))];
   }
 }
 

@@ -6,42 +6,12 @@ const ROW_HEIGHT = 18;
 const NARROWEST_BOX = 1.5;
 const NARROWEST_LABEL = 24;
 const LONGEST_LABEL = 2000;
-
-// In the order of enum code_origin.
-const ORIGINS = [
-  { label: "program", hue: 26, saturation: 92 },
-  { label: "library", hue: 46, saturation: 72 },
-  { label: "runtime", hue: 140, saturation: 45 },
-  { label: "no symbol", hue: 30, saturation: 10 },
-  { label: "", hue: 215, saturation: 22 },
-];
-const ROOT_NAME = { text: "all", place: "", origin: 4 };
-
-function isDark() {
-  return document.documentElement.dataset.theme === "dark";
-}
-
-/** A name keeps its shade in every view. @param {{text: string, origin: number}} name */
-function nameColour({ text, origin }) {
-  let hash = 0;
-  for (let i = 0; i < Math.min(text.length, 64); i++) hash = (hash * 31 + text.charCodeAt(i)) % 9973;
-  const { hue, saturation } = ORIGINS[origin];
-  const [turn, lift] = text ? [hash % 15 - 7, hash % 7 - 3] : [0, 0];
-  return isDark() ? `hsl(${hue + turn} ${saturation * 0.72}% ${60 + lift}%)`
-    : `hsl(${hue + turn} ${saturation}% ${73 + lift}%)`;
-}
-
-/** Red for growth, blue for less; deepest for what is new or gone. @param {number} before @param {number} after */
-function changeColour(before, after) {
-  const depth = Math.sqrt(Math.abs(after - before) / Math.max(before, after));
-  const hue = after > before ? 4 : 214;
-  const saturation = Math.round(Math.min(depth * 2.5, 1) * (isDark() ? 72 : 88));
-  return `hsl(${hue} ${saturation}% ${Math.round(isDark() ? 68 - 8 * depth : 90 - 24 * depth)}%)`;
-}
+const ROOT_NAME = { text: "all", file: "", module: "", kind: KIND.synthetic };
 
 class FlameGraph {
-  /** @param {(frame: Frame) => Node[]} describe @param {() => void} onZoom */
-  constructor(describe, onZoom) {
+  /** @param {Palette} palette @param {(frame: Frame) => Node[]} describe @param {() => void} onZoom */
+  constructor(palette, describe, onZoom) {
+    this.palette = palette;
     this.describe = describe;
     this.onZoom = onZoom;
     this.scroller = byId("graph");
@@ -179,7 +149,7 @@ class FlameGraph {
 
   colourOf(frame) {
     if (this.outline.measure.before) return changeColour(frame.before, frame.after);
-    return nameColour(this.nameOf(frame));
+    return this.palette.colourOf(this.nameOf(frame));
   }
 
   drawBox(pen, colours, box, top) {

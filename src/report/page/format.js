@@ -48,6 +48,11 @@ function changeText(before, after, unit) {
     `from ${quantityText(before, unit)} to ${quantityText(after, unit)}`;
 }
 
+/** Where a function is, as far as its name does not say. @param {{file: string, module: string, kind: number}} name */
+function placeText({ file, module, kind }) {
+  return [file, kind === KIND.native && module].filter(Boolean).join(" in ");
+}
+
 /** @param {string} id */
 function byId(id) {
   return document.getElementById(id);

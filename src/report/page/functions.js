@@ -18,23 +18,24 @@ function valueColumns(measure) {
   return [column("Self", sums.self), column("With callees", sums.total)];
 }
 
-/** @param {Measure} measure @returns {Column[]} */
+/** Changes sort by their size, up or down. @param {Measure} measure @returns {Column[]} */
 function changeColumns(measure) {
   const [before, after] = [measure.before, measure.after].map(side => measure.byName(side));
-  const column = (title, key, isChange) => ({
+  const change = (title, part) => ({
     title,
-    key,
-    cell: name => isChange
-      ? element("td", { className: key(name) >= 0.5 ? "grew" : key(name) <= -0.5 ? "shrank" : "" },
-        signedText(key(name), measure.unit))
-      : element("td", {}, quantityText(key(name), measure.unit)),
+    key: name => Math.abs(after[part][name] - before[part][name]),
+    cell: name => {
+      const text = signedText(after[part][name] - before[part][name], measure.unit);
+      return element("td", { className: { "+": "grew", "-": "shrank" }[text[0]] ?? "" }, text);
+    },
   });
-  return [
-    column("Change in self", name => after.self[name] - before.self[name], true),
-    column("With callees", name => after.total[name] - before.total[name], true),
-    column("Before", name => before.total[name], false),
-    column("After", name => after.total[name], false),
-  ];
+  const side = (title, { total }) => ({
+    title,
+    key: name => total[name],
+    cell: name => element("td", {}, quantityText(total[name], measure.unit)),
+  });
+  return [change("Change in self", "self"), change("With callees", "total"),
+    side("Before", before), side("After", after)];
 }
 
 /** @returns {Column} */
@@ -42,8 +43,8 @@ function nameColumn(names) {
   return {
     title: "Function",
     key: name => names[name].text,
-    cell: name => element("td", { title: `${names[name].text}\n${names[name].place}` },
-      names[name].text, quiet(names[name].place.split("/").pop())),
+    cell: name => element("td", { title: `${names[name].text}\n${placeText(names[name])}` },
+      names[name].text, quiet(placeText(names[name]).split("/").pop())),
   };
 }
 
@@ -61,7 +62,7 @@ class FunctionTable {
   /** @param {Measure} measure */
   show(measure) {
     const { total } = measure.byName(measure.width);
-    this.present = [...total.keys()].filter(name => total[name] > 0);
+    this.present = [...total.keys()].filter(name => total[name] > 0).sort((a, b) => total[b] - total[a]);
     this.columns = [
       ...measure.before ? changeColumns(measure) : valueColumns(measure),
       nameColumn(measure.tree.names),

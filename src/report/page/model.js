@@ -1,7 +1,7 @@
 
 // The profile as flamegraph.c writes it, and the sums over it. Nothing here touches the page.
 //
-//   names      [text, place, origin] for each function or heading
+//   names      [text, file, module, kind] for each function or heading
 //   nodes      the call tree, two numbers a node from node 1 on: how far back its parent is, and
 //              its name. Node 0 is the root, and a parent always comes before its children.
 //   views      each has `rows`: for each side (one, or before and after), ROW.size numbers a row
@@ -13,6 +13,7 @@
 
 const FACETS = ["processes", "threads", "peers", "operations", "labels"];
 const ROW = { node: 0, values: 1, age: 4, facets: 5, size: 5 + FACETS.length };
+const KIND = { native: 0, unnamed: 1, runtime: 2, synthetic: 3 };
 const VALUE_TOTAL = 0;
 const VALUE_SAMPLES = 2;
 const NO_NAME = -1;
@@ -20,7 +21,7 @@ const NO_NAME = -1;
 class CallTree {
   /** @param {Array} names @param {number[]} nodes */
   constructor(names, nodes) {
-    this.names = names.map(([text, place, origin]) => ({ text, place, origin }));
+    this.names = names.map(([text, file, module, kind]) => ({ text, file, module, kind }));
     this.size = nodes.length / 2 + 1;
     this.parent = new Int32Array(this.size);
     this.name = new Int32Array(this.size).fill(NO_NAME);
