@@ -7,6 +7,7 @@
 static const struct event_source *const sources[] = {
     &heap_source,
     &timer_source,
+    &schedule_source,
     NULL,
 };
 
