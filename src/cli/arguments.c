@@ -19,6 +19,7 @@ static const struct option_name {
     {"--rounds", OPTION_ROUNDS, 'n', false},
     {"--stacks", OPTION_STACKS, 's', false},
     {"--listen", OPTION_LISTEN, 'l', false},
+    {"--patience", OPTION_PATIENCE, '\0', false},
     {"--anyone", OPTION_ANYONE, '\0', true},
     {INJECT_SECCOMP_OPTION, OPTION_DESPITE_SECCOMP, '\0', true},
     {"--help", OPTION_HELP, 'h', true},
@@ -57,7 +58,7 @@ static int read_positive(const struct option_name *name, const char *value, enum
                          uint64_t *amount, struct error *error)
 {
     if (amount_parse(word_trimmed(word_of(value)), kind, amount) < 0 || *amount == 0)
-        return fail(error, -EINVAL, "-%c '%s': expected %s, above zero", name->letter, value,
+        return fail(error, -EINVAL, "%s '%s': expected %s, above zero", name->long_name, value,
                     amount_description(kind));
     return 0;
 }
@@ -79,6 +80,8 @@ static int apply_option(const struct option_name *name, const char *value,
         return read_positive(name, value, AMOUNT_DURATION, &arguments->duration_ns, error);
     case OPTION_INTERVAL:
         return read_positive(name, value, AMOUNT_DURATION, &arguments->interval_ns, error);
+    case OPTION_PATIENCE:
+        return read_positive(name, value, AMOUNT_DURATION, &arguments->patience_ns, error);
     case OPTION_ROUNDS:
         return read_positive(name, value, AMOUNT_NUMBER, &arguments->rounds, error);
     case OPTION_STACKS:

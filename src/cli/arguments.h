@@ -17,7 +17,8 @@ enum option {
     OPTION_LISTEN = 1 << 6,
     OPTION_DESPITE_SECCOMP = 1 << 7,
     OPTION_ANYONE = 1 << 8,
-    OPTION_HELP = 1 << 9,
+    OPTION_PATIENCE = 1 << 9,
+    OPTION_HELP = 1 << 10,
 };
 
 enum operands { OPERANDS_PROGRAM, OPERANDS_PID, OPERANDS_ONE_FILE, OPERANDS_TWO_FILES };
@@ -31,6 +32,7 @@ struct arguments {
     VECTOR(const char *) outputs;
     uint64_t duration_ns;
     uint64_t interval_ns;
+    uint64_t patience_ns;
     uint64_t rounds;
     uint64_t stacks;
     const char *listen;

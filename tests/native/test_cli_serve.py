@@ -79,6 +79,21 @@ def test_go_pprof_reads_the_heap_and_the_allocations(stage):
     assert "start the profile with -e cpu" in server.pprof(server.url("profile"), status=1)
 
 
+@needs_go
+def test_a_cpu_profile_covers_just_its_seconds(stage):
+    puppet = stage.puppet()
+    server = Server(stage, puppet.pid, events="nativemem,cpu")
+    puppet.tell("warm_up=300", "spin=50")
+    window = server.open_window("/debug/pprof/profile?seconds=3600")
+    puppet.tell("spin=300")
+    assert re.search(r"Type: cpu\n.*\nDuration: 1(\.\d+)?s",
+                     server.pprof(server.url("profile?seconds=1")))
+    server.process.send_signal(signal.SIGINT)
+    (server.directory / "cpu.pb.gz").write_bytes(response(window)[1])
+    top = server.pprof(str(server.directory / "cpu.pb.gz"), "-unit=ms")
+    assert 250 <= cumulative(top, "spin") <= 350 and "warm_up" not in top
+
+
 def test_a_window_has_only_what_was_allocated_in_it(stage):
     puppet = stage.puppet()
     server = Server(stage, puppet.pid)

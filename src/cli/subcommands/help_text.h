@@ -10,8 +10,9 @@
     "                       .txt  .html (flame graph)  .pb.gz (pprof)  .collapsed  .jfr\n" \
     "                       .hprec (the recording itself, for report and diff)\n"
 
-#define HELP_SECCOMP \
-    "  " INJECT_SECCOMP_OPTION "    attach even though a seccomp filter may kill it\n"
+#define HELP_ATTACHING                                                                    \
+    "  --patience TIME      how long to wait for a safe moment to attach (default: 5s)\n" \
+    "  " INJECT_SECCOMP_OPTION "    attach even though a seccomp filter may kill the process\n"
 
 #define HELP_EVENTS                                                                        \
     "\nWhat to record, in -e with commas between:\n"                                       \

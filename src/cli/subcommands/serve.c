@@ -98,9 +98,9 @@ const struct subcommand serve_subcommand = {
             "                       root; an address other than loopback implies it\n"
             "  -e, --event STRING   what to record (default: nativemem,cpu)\n"
             "  -d, --duration TIME  end after this long (default: at Ctrl-C or the process's "
-            "end)\n" HELP_SECCOMP HELP_EVENTS,
-    .options =
-        OPTION_COMMAND | OPTION_DURATION | OPTION_LISTEN | OPTION_ANYONE | OPTION_DESPITE_SECCOMP,
+            "end)\n" HELP_ATTACHING HELP_EVENTS,
+    .options = OPTION_COMMAND | OPTION_DURATION | OPTION_LISTEN | OPTION_ANYONE | OPTION_PATIENCE |
+               OPTION_DESPITE_SECCOMP,
     .operands = OPERANDS_PID,
     .default_events = "nativemem,cpu",
     .perform = perform,

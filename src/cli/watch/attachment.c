@@ -118,7 +118,9 @@ int attachment_open(struct attachment *attachment, const struct arguments *argum
     pid_t pid = process_of_thread(arguments->pid);
     *attachment = (struct attachment){
         .session = {.arena = arguments->arena, .main_pid = pid},
-        .target = {.pid = pid, .despite_seccomp = arguments->despite_seccomp},
+        .target = {.pid = pid,
+                   .despite_seccomp = arguments->despite_seccomp,
+                   .patience_ns = arguments->patience_ns},
         .program_fd = -1,
     };
     session_raise_descriptor_limit();
