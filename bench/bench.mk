@@ -1,0 +1,29 @@
+# `make bench` compares hookprof with the bare program and with its peers; see docs/performance.md.
+# BENCH='churn python' runs only the comparisons with those words in their titles.
+
+BENCH ?=
+BENCH_ROUNDS ?= 7
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,churn churn_ballast churn_stopped new_delete \
+    file_writes)
+WORKLOAD_FLAGS := -O2 -g -fomit-frame-pointer -pthread
+
+.PHONY: bench bench-compare
+bench:
+	.ci/install bench/packages.txt
+	$(MAKE) --no-print-directory bench-compare
+	$(if $(BENCH),,$(MAKE) --no-print-directory bench-walk)
+
+bench-compare: all $(BENCH_PROGRAMS)
+	@$(PYTHON) -B bench/compare.py --build $(BUILD) --rounds $(BENCH_ROUNDS) $(BENCH)
+
+$(addprefix $(BUILD)/bench/,churn file_writes): $(BUILD)/bench/%: bench/workloads/%.c
+	@mkdir -p $(@D)
+	$(CC) $(WORKLOAD_FLAGS) -o $@ $<
+
+$(BUILD)/bench/churn_%: bench/workloads/churn.c bench/workloads/%.c
+	@mkdir -p $(@D)
+	$(CC) $(WORKLOAD_FLAGS) -D_GNU_SOURCE -Iinclude -o $@ $^ -ldl
+
+$(BUILD)/bench/new_delete: bench/workloads/new_delete.cpp
+	@mkdir -p $(@D)
+	$(CXX) $(WORKLOAD_FLAGS) -o $@ $<

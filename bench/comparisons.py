@@ -1,0 +1,147 @@
+"""What is compared with what, and the targets."""
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Callable, Iterator, Optional
+
+from meters import ELAPSED, LARGEST_RSS, OWN_PEAK_RSS, PRINTED, REDIS_REQUEST, Command, Meter
+
+WORKLOADS = Path(__file__).resolve().parent / "workloads"
+HEAPTRACK = "heaptrack --raw"
+
+
+@dataclass(frozen=True)
+class Target:
+    text: str
+    # The most that the result may be, from the best results by name. "" is the baseline.
+    limit: Callable[[dict[str, float]], float]
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    command: Command
+    target: Optional[Target] = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    title: str
+    meter: Meter
+    baseline: Command
+    variants: list[Variant]
+
+
+def times(ratio: float) -> Target:
+    return Target(f"{ratio:g}x", lambda best: best[""] * ratio)
+
+
+def plus(amount: float) -> Target:
+    return Target(f"+{amount:g}", lambda best: best[""] + amount)
+
+
+HALF_OF_HEAPTRACK = Target("half of heaptrack's added time",
+                           lambda best: (best[""] + best[HEAPTRACK]) / 2)
+
+
+def with_env(command: Command, **env: str) -> Command:
+    return replace(command, env={**command.env, **env})
+
+
+class Catalogue:
+    def __init__(self, build: Path, scratch: Path) -> None:
+        self.build = build
+        self.scratch = scratch
+        self.programs = {
+            "records.py": Command(("/usr/bin/python3", str(WORKLOADS / "records.py")),
+                                  {"PYTHONMALLOC": "malloc"}),
+            "orders.sql": Command(("sqlite3", ":memory:"), stdin=str(WORKLOADS / "orders.sql")),
+            "templates.cpp": Command(("clang++", "-O2", "-c", str(WORKLOADS / "templates.cpp"),
+                                      "-o", "/dev/null")),
+        }
+
+    def built(self, name: str, *arguments: object) -> Command:
+        return Command((str(self.build / "bench" / name), *map(str, arguments)))
+
+    def hookprof(self, events: str, command: Command, target: Optional[Target] = None) -> Variant:
+        """The whole of `hookprof run`, with its report."""
+        argv = (str(self.build / "hookprof"), "run", "-e", f"{events},nolines", "-o",
+                str(self.scratch / "profile.txt"), "--", *command.argv)
+        return Variant(f"hookprof {events}", replace(command, argv=argv), target)
+
+    def heaptrack(self, command: Command) -> Variant:
+        argv = ("heaptrack", "--raw", "-o", str(self.scratch / "heaptrack"), *command.argv)
+        return Variant(HEAPTRACK, replace(command, argv=argv))
+
+    def sampled(self, command: Command, ratio: float) -> list[Variant]:
+        return [self.hookprof(events, command, times(ratio))
+                for events in ("nativemem", "nativemem=512k")]
+
+    def sampled_loops(self) -> Iterator[Comparison]:
+        for title, loop in [("churn, 1 thread", self.built("churn", 1, 30_000_000)),
+                            ("churn, 2 threads", self.built("churn", 2, 30_000_000)),
+                            ("churn, 10 GB live", self.built("churn_ballast", 1, 30_000_000))]:
+            yield Comparison(f"{title}, sampled", PRINTED, loop, self.sampled(loop, 1.05))
+        loop = self.built("new_delete", 30_000_000)
+        yield Comparison("new and delete, sampled", PRINTED, loop,
+                         [self.hookprof("nativemem", loop)])
+        loop = self.built("churn_stopped", 1, 30_000_000)
+        agent = with_env(loop, LD_PRELOAD=str(self.build / "libhookprof.so"))
+        yield Comparison("churn, hooks after stop", PRINTED, loop,
+                         [Variant("hookprof", agent, times(1.01))])
+
+    def other_allocators(self) -> Iterator[Comparison]:
+        samplers = {"jemalloc": ("libjemalloc.so.2", {"MALLOC_CONF": "prof:true"}),
+                    "tcmalloc": ("libtcmalloc.so.4", {"TCMALLOC_SAMPLE_PARAMETER": "524288"})}
+        for name, (library, env) in samplers.items():
+            for threads in (1, 2):
+                loop = with_env(self.built("churn", threads, 30_000_000), LD_PRELOAD=library)
+                yield Comparison(f"churn on {name}, {threads} thread(s), sampled", PRINTED, loop, [
+                    self.hookprof("nativemem=512k", loop),
+                    Variant(f"{name}'s sampler", with_env(loop, **env))])
+
+    def exact_loops(self) -> Iterator[Comparison]:
+        for threads in (1, 2):
+            loop = self.built("churn", threads, 2_000_000)
+            yield Comparison(f"churn, {threads} thread(s), every allocation", PRINTED, loop,
+                             [self.hookprof("nativemem=0", loop, times(6)), self.heaptrack(loop)])
+
+    def real_programs(self) -> Iterator[Comparison]:
+        for name, program in self.programs.items():
+            yield Comparison(name, ELAPSED, program, [
+                self.hookprof("nativemem", program, times(1.05 if name == "records.py" else 1.02)),
+                self.hookprof("nativemem=0", program, HALF_OF_HEAPTRACK), self.heaptrack(program)])
+        version = Command(("clang", "--version"))
+        yield Comparison("clang --version: start, run and report", ELAPSED, version,
+                         [self.hookprof("nativemem", version, times(1.5)), self.heaptrack(version)])
+
+    def other_events(self) -> Iterator[Comparison]:
+        loop = self.built("churn", 1, 30_000_000)
+        yield Comparison("churn, timers", PRINTED, loop,
+                         [self.hookprof("cpu", loop, times(1.01)), self.hookprof("wall", loop)])
+        python = self.programs["records.py"]
+        yield Comparison("Python's frames, against cstack=dwarf", ELAPSED,
+                         self.hookprof("nativemem", python).command,
+                         [self.hookprof("nativemem,cstack=vm", python, times(1.02))])
+        redis = Command(("redis-server",))
+        yield Comparison("Redis, time for a request", REDIS_REQUEST, redis, [
+            self.hookprof("natsock", redis, times(1.03)), self.hookprof("nativemem", redis)])
+        writes = self.built("file_writes", 3_000_000)
+        yield Comparison("write to a file", PRINTED, writes,
+                         [self.hookprof("natsock", writes, plus(10))])
+
+    def memory(self) -> Iterator[Comparison]:
+        small = Command(("cat", "/proc/self/status"))
+        yield Comparison("memory of a small program", OWN_PEAK_RSS, small,
+                         [self.hookprof("nativemem", small, plus(8))])
+        compiler = self.programs["templates.cpp"]
+        yield Comparison("memory of the compiler", LARGEST_RSS, compiler,
+                         [self.hookprof("nativemem", compiler, plus(16))])
+        short, long = (self.hookprof("nativemem", self.built("churn", 1, pairs)).command
+                       for pairs in (50_000_000, 200_000_000))
+        yield Comparison("memory over time, against a quarter of the run", LARGEST_RSS, short,
+                         [Variant("hookprof nativemem", long, plus(1))])
+
+    def all(self) -> Iterator[Comparison]:
+        for group in (self.sampled_loops, self.other_allocators, self.exact_loops,
+                      self.real_programs, self.other_events, self.memory):
+            yield from group()
