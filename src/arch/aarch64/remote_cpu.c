@@ -64,18 +64,33 @@ static bool is_svc(pid_t tid, uint64_t address)
     return (uint32_t)(word >> address % sizeof word * 8) == SVC_INSTRUCTION;
 }
 
-/* The result has replaced it in x0. /proc still shows it, for a thread that is in a call. */
-static bool recover_first_argument(pid_t tid, struct system_call *call)
+/* /proc shows it for a thread that is said to be in a call. Newer kernels, on being told that,
+ * overwrite it with x0; no call that can be run again takes -EINTR as its first argument. */
+static bool ask_for_first_argument(pid_t tid, struct system_call *call)
 {
     int numbers[] = {(int)call->number, NO_SYSTEM_CALL};
     char text[256] = "";
     tracee_write_registers(tid, NT_ARM_SYSTEM_CALL, &numbers[0], sizeof(int));
     thread_read(tid, "syscall", text, sizeof text);
     tracee_write_registers(tid, NT_ARM_SYSTEM_CALL, &numbers[1], sizeof(int));
-    return text[0] != '-' && sscanf(text, "%*d %" SCNx64, &call->arguments[0]) == 1;
+    return text[0] != '-' && sscanf(text, "%*d %" SCNx64, &call->arguments[0]) == 1 &&
+           (int64_t)call->arguments[0] != -EINTR;
 }
 
-static void find_call(pid_t tid, bool was_asleep, struct cpu_context *context)
+/* Of a call that has failed with EINTR, and so has lost it from x0. */
+static bool recover_first_argument(pid_t tid, const struct cpu_context *sleep,
+                                   struct cpu_context *context)
+{
+    struct system_call *call = &context->call;
+    if (!sleep)
+        return ask_for_first_argument(tid, call);
+    call->arguments[0] = sleep->call.arguments[0];
+    return sleep->pc == context->pc && sleep->sp == context->sp &&
+           sleep->call.number == call->number &&
+           memcmp(sleep->call.arguments, call->arguments, sizeof call->arguments) == 0;
+}
+
+static void find_call(pid_t tid, const struct cpu_context *sleep, struct cpu_context *context)
 {
     const struct user_regs_struct *now = &context->registers;
     struct system_call *call = &context->call;
@@ -83,16 +98,16 @@ static void find_call(pid_t tid, bool was_asleep, struct cpu_context *context)
     call->result = (int64_t)now->regs[0];
     memcpy(call->arguments, now->regs, sizeof call->arguments);
     if (is_svc(tid, now->pc)) {
-        bool has_begun = was_asleep || call->number == SYS_restart_syscall;
+        bool has_begun = sleep || call->number == SYS_restart_syscall;
         call->result = has_begun ? wait_usual_restart(call) : RESTART_ALWAYS;
         context->pc += INSTRUCTION;
     } else if (!is_svc(tid, now->pc - INSTRUCTION) ||
-               (call->result == -EINTR && !recover_first_argument(tid, call))) {
+               (call->result == -EINTR && !recover_first_argument(tid, sleep, context))) {
         call->number = NO_SYSTEM_CALL;
     }
 }
 
-int cpu_capture(pid_t tid, bool was_asleep, struct cpu_context *context)
+int cpu_capture(pid_t tid, const struct cpu_context *sleep, struct cpu_context *context)
 {
     struct user_regs_struct now;
     ssize_t size = tracee_read_registers(tid, NT_PRSTATUS, &now, sizeof now);
@@ -103,7 +118,7 @@ int cpu_capture(pid_t tid, bool was_asleep, struct cpu_context *context)
                                     .sp = now.sp,
                                     .frame_pointer = now.regs[FP],
                                     .link = now.regs[LR]};
-    find_call(tid, was_asleep, context);
+    find_call(tid, sleep, context);
     size = tracee_read_registers(tid, NT_ARM_TLS, &context->thread_pointer, sizeof(uint64_t));
     return size < 0 ? (int)size : 0;
 }

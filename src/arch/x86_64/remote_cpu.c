@@ -41,9 +41,9 @@ static int write_registers(pid_t tid, const struct user_regs_struct *registers)
     return tracee_write_registers(tid, NT_PRSTATUS, registers, sizeof *registers);
 }
 
-int cpu_capture(pid_t tid, bool was_asleep, struct cpu_context *context)
+int cpu_capture(pid_t tid, const struct cpu_context *sleep, struct cpu_context *context)
 {
-    (void)was_asleep;
+    (void)sleep;
     struct user_regs_struct now;
     int result = read_registers(tid, &now);
     if (result < 0)

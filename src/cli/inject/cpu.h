@@ -85,8 +85,9 @@ extern const uint64_t cpu_red_zone;
 
 /* These return 0 or a negative errno. */
 
-/* At the stop that follows PTRACE_INTERRUPT. `was_asleep`: the interrupt woke the thread. */
-int cpu_capture(pid_t tid, bool was_asleep, struct cpu_context *context);
+/* At the stop that follows PTRACE_INTERRUPT. `sleep` is what /proc showed of the sleep that the
+ * interrupt ended, or NULL if there is not known to have been one. */
+int cpu_capture(pid_t tid, const struct cpu_context *sleep, struct cpu_context *context);
 /* At that same stop: has a call that failed with EINTR run again, as `context` now describes it. */
 int cpu_rewind_call(pid_t tid, const struct cpu_context *context);
 /* Appends all registers to `ticket` as the stub reloads them. -ENOTSUP if it could not. */

@@ -29,8 +29,9 @@ enum {
 struct search {
     const struct inject_target *target;
     struct errand *errand;
+    uint64_t patience_ns;
     uint64_t began_ns;
-    uint64_t deadline_ns;
+    uint64_t deadline_ns; /* set once the first survey, which may be slow, is done */
     struct arena arena;
     struct index_map unsafe_sleeps; /* not to be disturbed again */
     struct error obstacle;          /* the latest */
@@ -42,6 +43,12 @@ typedef VECTOR(struct sighting) sighting_list;
 static bool has_lasted(const struct search *search, uint64_t milliseconds)
 {
     return sys_monotonic_ns() - search->began_ns >= milliseconds * NS_PER_MS;
+}
+
+static void start_the_clock(struct search *search)
+{
+    if (!search->deadline_ns)
+        search->deadline_ns = sys_monotonic_ns() + search->patience_ns;
 }
 
 static int note_obstacle(struct search *search, pid_t tid, const char *objection)
@@ -164,6 +171,7 @@ static int survey_and_try(struct search *search, struct survey *survey,
                                    &errand->agent, search->error);
     if (result == 0 && frames_prepare(survey) < 0)
         result = fail(search->error, -ENOMEM, "out of memory");
+    start_the_clock(search);
     return result < 0 ? result : try_threads(search, survey, threads);
 }
 
@@ -214,16 +222,16 @@ static int try_round(struct search *search, struct arena *arena)
 
 int search_and_run(const struct inject_target *target, struct errand *errand, struct error *error)
 {
-    uint64_t patience_ns =
-        target->patience_ns ? target->patience_ns : (uint64_t)DEFAULT_PATIENCE_MS * NS_PER_MS;
     struct search search = {
         .target = target, .errand = errand, .began_ns = sys_monotonic_ns(), .error = error};
-    search.deadline_ns = search.began_ns + patience_ns;
+    search.patience_ns =
+        target->patience_ns ? target->patience_ns : (uint64_t)DEFAULT_PATIENCE_MS * NS_PER_MS;
     int result;
     for (;;) {
         struct arena arena = {0};
         result = try_round(&search, &arena);
         arena_release(&arena);
+        start_the_clock(&search);
         if (result != KEEP_LOOKING || sys_monotonic_ns() >= search.deadline_ns)
             break;
         sys_sleep_ns(PAUSE_BETWEEN_ROUNDS_US * NS_PER_US);
