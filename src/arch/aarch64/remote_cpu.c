@@ -18,7 +18,7 @@
 enum { INSTRUCTION = 4, NUMBER = 8, TICKET = 19, RESULT_ADDRESS = 20, FP = 29, LR = 30 };
 enum { BRANCH_TYPE_BITS = 0xc00 };
 enum { SET_SVE = 0x405, SET_STREAMING_SVE = 0x40b, SET_ZA = 0x40c, SET_GUARDED_STACK = 0x410 };
-enum { FPSIMD_MAGIC = 0x46508001, SVE_MAGIC = 0x53564501, SVE_IS_LIVE = 1 };
+enum { FPSIMD_RECORD = 0x46508001, SVE_RECORD = 0x53564501, SVE_IS_LIVE = 1 };
 /* Not a valid mode for an alternate stack, so rt_sigreturn leaves the thread's own as it is. */
 enum { KEEP_ALTERNATE_STACK = 3 };
 
@@ -163,7 +163,7 @@ static int append_scalable_record(pid_t tid, struct buffer *ticket)
     size_t size = align_up(32U * set.vector_length + 17U * set.vector_length / 8, 16);
     if (size > sizeof set.registers)
         return -ENOTSUP;
-    const uint32_t header[] = {SVE_MAGIC, (uint32_t)size + 16, set.vector_length, 0};
+    const uint32_t header[] = {SVE_RECORD, (uint32_t)size + 16, set.vector_length, 0};
     buffer_append(ticket, header, sizeof header);
     buffer_append(ticket, set.registers, size);
     return 0;
@@ -180,7 +180,7 @@ int cpu_save_registers(pid_t tid, const struct cpu_context *context, struct buff
         .alternate_stack_mode = KEEP_ALTERNATE_STACK,
         .signal_mask = {signal_mask},
         .registers = rewound_registers(context),
-        .fpsimd = {FPSIMD_MAGIC, sizeof frame.fpsimd, vectors.fpsr, vectors.fpcr},
+        .fpsimd = {FPSIMD_RECORD, sizeof frame.fpsimd, vectors.fpsr, vectors.fpcr},
     };
     memcpy(frame.fpsimd.vectors, vectors.vregs, sizeof frame.fpsimd.vectors);
     buffer_append(ticket, &frame, sizeof frame);
