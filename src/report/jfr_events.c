@@ -52,12 +52,16 @@ static struct account *account_of(struct ledger *ledger, uint32_t site_index)
                                  site->thread,
                                  site->labels,
                                  selection->site_peers[site_index]};
+    uint64_t hash = hash_seed(COUNT_OF(identity));
+    for (size_t i = 0; i < COUNT_OF(identity); i++)
+        hash = hash_word(hash, identity[i]);
     uint32_t next = (uint32_t)ledger->accounts.count;
-    uint32_t index = index_map_intern(selection->arena, &ledger->known,
-                                      hash_bytes(0, identity, sizeof identity), next);
-    if (index == next)
-        VECTOR_PUSH(selection->arena, &ledger->accounts)->site = site_index;
-    return &ledger->accounts.items[index];
+    uint32_t index = index_map_intern(selection->arena, &ledger->known, hash, next);
+    if (index < next)
+        return &ledger->accounts.items[index];
+    struct account *account = VECTOR_PUSH(selection->arena, &ledger->accounts);
+    account->site = site_index;
+    return account;
 }
 
 static void enter_row(struct ledger *ledger, const struct profile_row *row)

@@ -90,7 +90,7 @@ static int read_path(struct arena *arena, const char *path, struct bytes *conten
 int profile_load(struct arena *arena, const char *path, struct profile *profile,
                  struct error *error)
 {
-    struct bytes contents = {0};
+    struct bytes contents = {(const uint8_t *)"", 0};
     int result = read_path(arena, path, &contents);
     if (result < 0)
         return fail_errno(error, result, "cannot read %s", path);

@@ -49,7 +49,7 @@ group_list tally_groups(const struct selection *selection, enum view view, site_
         uint32_t next = (uint32_t)groups.count;
         uint32_t index = index_map_intern(selection->arena, &known, key, next);
         struct group *group =
-            index == next ? VECTOR_PUSH(selection->arena, &groups) : groups.items + index;
+            index < groups.count ? groups.items + index : VECTOR_PUSH(selection->arena, &groups);
         if (index == next)
             *group = (struct group){.hash = key, .site = row->site};
         tally_add(&group->tally, row);

@@ -56,7 +56,7 @@ static change_list changes_of(struct comparison *comparison)
             const struct group *group = &groups.items[i];
             uint32_t index = index_map_intern(arena, &known, group->hash, (uint32_t)changes.count);
             struct change *change =
-                index == changes.count ? VECTOR_PUSH(arena, &changes) : changes.items + index;
+                index < changes.count ? changes.items + index : VECTOR_PUSH(arena, &changes);
             change->selection = selection;
             change->site = group->site;
             change->values[side] = group->value;

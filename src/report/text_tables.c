@@ -31,7 +31,7 @@ static function_sums sum_functions(const struct selection *selection, enum view 
             struct shown_name name = frames.items[at].name;
             uint32_t index = index_map_intern(arena, &known, name.hash, (uint32_t)sums.count);
             struct function_sum *sum =
-                index == sums.count ? VECTOR_PUSH(arena, &sums) : sums.items + index;
+                index < sums.count ? sums.items + index : VECTOR_PUSH(arena, &sums);
             sum->name = name.text;
             if (at == 0) {
                 amount_add(&sum->self, &row->amount);

@@ -24,9 +24,7 @@ START_TEST(every_way_of_saving_gives_the_same_stacks)
         "a;b c 1\r\nd 20\r\n",
         "a;b c 1\rd 20\r",
         "a;b c 1\nd 20",
-        "\xef\xbb\xbf"
-        "a;b c 1\n\xef\xbb\xbf"
-        "d 20\n",
+        "\ufeffa;b c 1\n\ufeffd 20\n",
         "\n\na;b c 1\n \t\n\nd 20\n\n\x1a",
         "  a;b c   1  \nd\t20\t\n",
         "# from perf\na;b c 1.0\nd 020.00\n",

@@ -7,8 +7,10 @@
 /* The test renames it, since assemblers refuse such names. */
 FRAME static void to_be_renamed(long blocks)
 {
+    static void *volatile last;
     for (long i = 0; i < blocks; i++)
-        keep(malloc(1000));
+        last = malloc(1000);
+    keep(last);
 }
 
 FRAME static void churn(void)
