@@ -148,6 +148,12 @@ def test_executed_programs_are_followed(host, stage):
     assert sorted(host.stacks("out.collapsed").ending("leak").values()) == [10, 200]
 
 
+@needs_debian_binaries
+def test_a_wrapper_that_loses_the_agent_is_pointed_out(host):
+    assert "went on to run 'sleep'" in host.hookprof("run", *EXACT, "env", "-i", "sleep", 1).stderr
+    assert host.hookprof("run", *EXACT, "env", "sleep", 0.1).stderr == ""
+
+
 def test_a_child_that_outlives_the_program_does_not_hold_up_the_report(host, stage):
     puppet = stage.puppet_under_run(*EXACT)
     puppet.tell("companion=77")

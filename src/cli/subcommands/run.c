@@ -7,12 +7,14 @@
 #include "cli/messages.h"
 #include "cli/subcommands/help_text.h"
 #include "cli/watch/snapshot.h"
+#include "cli/watch/trail.h"
 
 struct run {
     const struct arguments *arguments;
     struct outputs outputs;
     struct session session;
     struct relay relay;
+    struct trail trail;
     const char *program;
     char **environment;
 };
@@ -51,10 +53,12 @@ static int watch(struct run *run, pid_t child)
     session_raise_descriptor_limit();
     int status = 0;
     struct pollfd signals = {.fd = run->relay.fd, .events = POLLIN};
-    do
+    do {
         session_wait(&run->session, &signals, 1, UINT64_MAX);
-    while (!signals.revents || !relay_step(&run->relay, &status));
+        trail_follow(&run->trail, &run->session);
+    } while (!signals.revents || !relay_step(&run->relay, &status));
     session_update(&run->session);
+    trail_follow(&run->trail, &run->session);
     relay_close(&run->relay);
     collector_close(&run->session.collector);
     return status;
@@ -64,12 +68,16 @@ static int watch(struct run *run, pid_t child)
 static bool report(struct run *run)
 {
     const struct session *session = &run->session;
-    if (!session->has_heard_main)
+    if (run->trail.image_number == 0)
         say("%s never started the agent, so %s", run->program,
             session->images.count > 0 ? "only its children are profiled" : "there is no profile");
     if (session->images.count == 0 || run->outputs.list.count == 0)
         return true;
     enum delivery delivery = session_deliver(&run->session, &run->outputs, OCCASION_FINAL);
+    if (run->trail.lost_program[0])
+        say("the program went on to run '%s', which is not in the profile: it is static or "
+            "setuid, or was started without LD_PRELOAD",
+            run->trail.lost_program);
     if (session->living.count == 1)
         say("1 process outlives the program, and is reported as it is now");
     else if (session->living.count > 1)

@@ -139,8 +139,7 @@ const char *attachment_end_reason(const struct attachment *attachment)
     const struct image *image = session_main_image(&attachment->session);
     if (!image || process_has_ended(image->pid))
         return "has ended";
-    char first;
-    if (attachment->program_fd >= 0 && pread(attachment->program_fd, &first, 1, 0) == 0)
+    if (attachment->program_fd >= 0 && process_has_left_program(attachment->program_fd))
         return "has left its program";
     struct recording_summary summary;
     return image_summarize(image, &summary) && summary.is_running ? NULL

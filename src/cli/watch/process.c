@@ -73,6 +73,20 @@ bool process_has_ended(pid_t pid)
     return first_thread_has_ended(&status) && last_number(&status, "\nThreads:", 1) <= 1;
 }
 
+bool process_has_left_program(int maps_fd)
+{
+    char first;
+    return pread(maps_fd, &first, 1, 0) == 0;
+}
+
+void process_name(pid_t pid, char *name, size_t capacity)
+{
+    char path[PROC_PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/comm", pid);
+    ssize_t length = sys_read_file(path, name, capacity);
+    name[length > 0 ? length - 1 : 0] = '\0';
+}
+
 static pid_t pid_in_status(pid_t pid, const char *key)
 {
     struct process_status status;

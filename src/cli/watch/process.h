@@ -14,6 +14,12 @@ int process_open(pid_t pid, const char *name);
 /* True of a zombie too. */
 bool process_has_ended(pid_t pid);
 
+/* Whether an open "maps" belongs to a program that has since ended or been replaced by exec. */
+bool process_has_left_program(int maps_fd);
+
+/* As ps shows it; "" if the process is gone. */
+void process_name(pid_t pid, char *name, size_t capacity);
+
 /* Its pid in its own namespace. */
 pid_t process_inner_pid(pid_t pid);
 

@@ -24,6 +24,8 @@ static void remove_image(struct session *session, struct image *image)
         images[at] = moved;
         moved = earlier;
     }
+    if (session->last_main_image == image)
+        session->last_main_image = NULL;
     image_release(image);
 }
 
@@ -98,7 +100,8 @@ void session_add(struct session *session, struct image *image)
     image->number = ++session->arrivals;
     *VECTOR_PUSH(session->arena, &session->living) = image;
     *VECTOR_PUSH(session->arena, &session->images) = image;
-    session->has_heard_main |= image->pid == session->main_pid;
+    if (image->pid == session->main_pid)
+        session->last_main_image = image;
     image_observe(image);
     session->next_look_ns =
         min_u64(session->next_look_ns, next_look_ns(session, timeline_gap_ns(&image->timeline)));

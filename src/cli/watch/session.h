@@ -16,9 +16,9 @@ struct session {
     uint64_t next_look_ns;
     size_t living_at_last_look;
     uint64_t packed_bytes;
-    uint64_t refused; /* recordings that could not be taken or read */
-    uint64_t dropped; /* those of ended processes, for lack of room */
-    bool has_heard_main;
+    uint64_t refused;              /* recordings that could not be taken or read */
+    uint64_t dropped;              /* those of ended processes, for lack of room */
+    struct image *last_main_image; /* the main process's latest recording, ended or not */
 };
 
 enum { SESSION_EXTRA_POLL_LIMIT = 64 };
