@@ -6,6 +6,7 @@
  * program's descriptors to flush them, always leaves before it. */
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/prctl.h>
 
 #include "agent/actions.h"
