@@ -32,11 +32,6 @@ struct page {
     struct string_table facets[FACET_COUNT];
 };
 
-static const char *without_brackets(struct arena *arena, const char *heading)
-{
-    return arena_copy(arena, heading + 1, strlen(heading) - strlen("[]"));
-}
-
 static void put_facets(struct page *page, const struct selection *selection, uint32_t site_index)
 {
     const struct profile_site *site = &selection->profile->sites.items[site_index];
@@ -133,7 +128,7 @@ static void put_facet_values(const struct page *page)
         for (size_t i = 0; i < table->strings.count; i++) {
             const char *name = table->strings.items[i];
             json_string(page->json, NULL,
-                        facet <= FACET_PEER ? without_brackets(page->json->arena, name) : name);
+                        facet <= FACET_PEER ? heading_text(page->json->arena, name) : name);
         }
         json_close(page->json, ']');
     }
@@ -166,8 +161,7 @@ static void put_timelines(const struct selection *selection, struct buffer *json
         if (process->timeline.count < 2 || !views_have(profile->views, VIEW_LIVE))
             continue;
         json_open(json, NULL, '{');
-        json_string(json, "process",
-                    without_brackets(json->arena, selection->process_names[i].text));
+        json_string(json, "process", heading_text(json->arena, selection->process_names[i].text));
         json_number(json, "rssIsPeak", process->timeline_rss_is_peak);
         json_open(json, "points", '[');
         for (size_t at = 0; at < process->timeline.count; at++) {

@@ -90,6 +90,8 @@ const char *remark_on_view(const struct selection *selection, enum view view)
     if (view == VIEW_LIVE)
         return "Age is the time since allocation. A leak grows old; a young block may simply be in "
                "use.";
+    if (view == VIEW_WALL)
+        return "Threads add up, idle ones too, so the total can exceed the length of the run.";
     if (view == VIEW_PEAK && view_is_estimated(selection, view))
         return "Sampling biases the peak upward; nativemem=0 measures it exactly.";
     if (view == VIEW_PEAK && selection->splits_processes)
@@ -171,6 +173,16 @@ static void add_share_of_whole_stacks(const struct selection *selection, remark_
                             share_text(arena, whole, walks), whole, walks));
 }
 
+static const char *loss_text(struct arena *arena, const struct profile_counter *counter)
+{
+    const char *meaning = *counter->meaning ? counter->meaning : "lost";
+    bool is_time = strncmp(meaning, "nanoseconds ", strlen("nanoseconds ")) == 0;
+    return arena_printf(
+        arena, "%s %s (%s).",
+        quantity_text(arena, counter->value, is_time ? UNIT_NANOSECONDS : UNIT_NONE),
+        is_time ? meaning + strlen("nanoseconds ") : meaning, counter->name);
+}
+
 static void add_losses(const struct selection *selection, remark_list *remarks)
 {
     const struct profile *profile = selection->profile;
@@ -179,9 +191,7 @@ static void add_losses(const struct selection *selection, remark_list *remarks)
     for (size_t i = 0; i < profile->counters.count; i++) {
         const struct profile_counter *counter = &profile->counters.items[i];
         if (counter->is_loss && counter->value > 0)
-            add_remark(arena, remarks, true,
-                       arena_printf(arena, "%" PRIu64 " %s (%s).", counter->value,
-                                    *counter->meaning ? counter->meaning : "lost", counter->name));
+            add_remark(arena, remarks, true, loss_text(arena, counter));
     }
     if (remarks->count == count_without_losses)
         add_remark(arena, remarks, false, "Every loss counter is zero.");

@@ -183,6 +183,11 @@ struct headings selection_headings(const struct selection *selection, uint32_t s
     return headings;
 }
 
+const char *heading_text(struct arena *arena, const char *heading)
+{
+    return arena_copy(arena, heading + 1, strlen(heading) - strlen("[]"));
+}
+
 uint64_t headings_hash(const struct headings *headings)
 {
     uint64_t hash = hash_seed(headings->count);

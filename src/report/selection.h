@@ -85,6 +85,9 @@ struct shown_name selection_thread_name(const struct selection *selection, uint3
 struct headings selection_headings(const struct selection *selection, uint32_t site);
 uint64_t headings_hash(const struct headings *headings);
 
+/* A heading without its brackets. */
+const char *heading_text(struct arena *arena, const char *heading);
+
 /* Replaces `frames` with the frames of a stack, leaf first. */
 void selection_stack_frames(const struct selection *selection, uint32_t stack, frame_list *frames);
 

@@ -160,6 +160,8 @@ static void write_view(const struct selection *selection, enum view view, struct
     write_total(selection, view, &total, output);
     text_paragraph(output, remark_on_view(selection, view), 0);
     size_t table_rows = extent_of(selection, view).table_rows;
+    if (view == VIEW_WALL)
+        text_threads(selection, table_rows, output);
     bool leads_with_functions = view == VIEW_CPU || view == VIEW_WALL;
     if (leads_with_functions)
         text_top_functions(selection, view, table_rows, output);

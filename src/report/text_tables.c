@@ -74,6 +74,14 @@ void text_top_functions(const struct selection *selection, enum view view, size_
     table_write(&table, output);
 }
 
+static void write_first_rows(const struct text_table *table, size_t count, size_t limit,
+                             struct buffer *output)
+{
+    table_write(table, output);
+    if (count > limit)
+        buffer_printf(output, "  ... and %zu more\n", count - limit);
+}
+
 struct peer_sum {
     const char *name; /* NULL until it has a row */
     struct tally time;
@@ -111,7 +119,7 @@ static void add_peer_row(struct text_table *table, const struct peer_sum *sum)
     table_cell(table, quantity_text(arena, round_to_u64(sum->time.failed_calls), UNIT_NONE));
     table_cell(table, quantity_text(arena, sum->sent, UNIT_NONE));
     table_cell(table, quantity_text(arena, sum->received, UNIT_NONE));
-    table_cell(table, arena_copy(arena, sum->name + 1, strlen(sum->name) - strlen("[]")));
+    table_cell(table, heading_text(arena, sum->name));
 }
 
 void text_peers(const struct selection *selection, size_t limit, struct buffer *output)
@@ -129,7 +137,53 @@ void text_peers(const struct selection *selection, size_t limit, struct buffer *
     for (size_t i = 0; i < count; i++)
         if (sums[i].name && peers++ < limit)
             add_peer_row(&table, &sums[i]);
-    table_write(&table, output);
-    if (peers > limit)
-        buffer_printf(output, "  ... and %zu more\n", peers - limit);
+    write_first_rows(&table, peers, limit, output);
+}
+
+struct thread_sum {
+    const char *name; /* NULL until it has a row */
+    uint64_t running;
+    uint64_t blocked;
+    uint64_t total; /* also of the time whose state is unknown */
+};
+
+static bool ran_longer(const void *a, const void *b)
+{
+    return ((const struct thread_sum *)a)->running > ((const struct thread_sum *)b)->running;
+}
+
+/* The last sum is of the threads that were not told apart. */
+static void add_to_thread(const struct selection *selection, const struct profile_row *row,
+                          struct thread_sum *sums)
+{
+    const struct profile_site *site = &selection->profile->sites.items[row->site];
+    struct thread_sum *sum = &sums[min_u64(site->thread, selection->profile->threads.count)];
+    sum->name = selection_thread_name(selection, site->thread).text;
+    sum->total = add_saturating(sum->total, row->amount.total);
+    if (site->activity == ACTIVITY_RUNNING)
+        sum->running = add_saturating(sum->running, row->amount.total);
+    if (site->activity == ACTIVITY_BLOCKED)
+        sum->blocked = add_saturating(sum->blocked, row->amount.total);
+}
+
+void text_threads(const struct selection *selection, size_t limit, struct buffer *output)
+{
+    const struct profile *profile = selection->profile;
+    struct arena *arena = selection->arena;
+    size_t count = profile->threads.count + 1;
+    struct thread_sum *sums = ARENA_NEW(arena, struct thread_sum, count);
+    for (size_t i = 0; i < profile->rows.count; i++)
+        if (selection_has_row(selection, &profile->rows.items[i], VIEW_WALL))
+            add_to_thread(selection, &profile->rows.items[i], sums);
+    sort_items(arena, sums, count, sizeof *sums, ran_longer);
+    struct text_table table = {.arena = arena, .columns = 4};
+    table_row(&table, (const char *[]){"running", "blocked", "total", "thread"});
+    size_t threads = 0;
+    for (const struct thread_sum *sum = sums; sum < sums + count; sum++)
+        if (sum->name && threads++ < limit)
+            table_row(&table, (const char *[]){quantity_text(arena, sum->running, UNIT_NANOSECONDS),
+                                               quantity_text(arena, sum->blocked, UNIT_NANOSECONDS),
+                                               quantity_text(arena, sum->total, UNIT_NANOSECONDS),
+                                               heading_text(arena, sum->name)});
+    write_first_rows(&table, threads, limit, output);
 }

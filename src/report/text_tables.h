@@ -12,4 +12,7 @@ void text_top_functions(const struct selection *selection, enum view view, size_
 /* Time, calls, errors and bytes for each peer. */
 void text_peers(const struct selection *selection, size_t limit, struct buffer *output);
 
+/* Wall time by thread, running and blocked; the busiest first. */
+void text_threads(const struct selection *selection, size_t limit, struct buffer *output);
+
 #endif

@@ -171,6 +171,34 @@ START_TEST(sockets_have_a_table_by_peer)
 }
 END_TEST
 
+START_TEST(wall_time_has_a_table_by_thread_with_the_busiest_first)
+{
+    struct profile *profile = made_profile(EVENT_WALL);
+    uint32_t idle = made_thread(profile, "idle", 1);
+    uint32_t busy = made_thread(profile, "busy", 2);
+    const struct {
+        uint32_t thread;
+        enum activity activity;
+        uint64_t time;
+    } spans[] = {{idle, ACTIVITY_BLOCKED, 900},
+                 {busy, ACTIVITY_RUNNING, 500},
+                 {busy, ACTIVITY_BLOCKED, 300},
+                 {NO_INDEX, ACTIVITY_NONE, 100}};
+    for (size_t i = 0; i < COUNT_OF(spans); i++) {
+        struct profile_site *site =
+            site_of(profile, made_row(profile, VIEW_WALL, "main", spans[i].time, 1));
+        site->thread = spans[i].thread;
+        site->activity = spans[i].activity;
+    }
+    made_counter(profile, "unsampled_ns", "nanoseconds of time have no stack", 50000000);
+    ASSERT_HAS(text_of(profile), "  running  blocked   total  thread\n"
+                                 "   500 ns   300 ns  800 ns  busy tid=2\n"
+                                 "     0 ns   900 ns  900 ns  idle tid=1\n"
+                                 "     0 ns     0 ns  100 ns  other threads\n");
+    ASSERT_HAS(text_of(profile), "\n50.0 ms of time have no stack (unsampled_ns).\n");
+}
+END_TEST
+
 START_TEST(top_functions_count_recursion_once)
 {
     struct profile *profile = made_profile(EVENT_CPU);
@@ -223,6 +251,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, inlined_library_code_makes_way_for_the_programs_own);
     tcase_add_test(tests, a_scripts_frames_show_beyond_the_usual_depth);
     tcase_add_test(tests, sockets_have_a_table_by_peer);
+    tcase_add_test(tests, wall_time_has_a_table_by_thread_with_the_busiest_first);
     tcase_add_test(tests, top_functions_count_recursion_once);
     tcase_add_test(tests, heap_that_was_never_touched_is_not_negative_rss);
     tcase_add_test(tests, no_control_character_reaches_the_terminal);

@@ -127,8 +127,9 @@ class App {
     // A lone peer or set of labels is still worth seeing.
     const isTelling = FACETS[facet] === "peers" || FACETS[facet] === "labels";
     if (present.length < (isTelling && present[0] !== 0 ? 1 : 2) && chosen[facet] === 0) return [];
-    const menu = element("select", { id: FACETS[facet] }, new Option(`All ${FACETS[facet]}`, 0));
-    menu.setAttribute("aria-label", `Filter by ${FACETS[facet]}`);
+    const noun = FACETS[facet] === "operations" && this.view.name === "wall" ? "states" : FACETS[facet];
+    const menu = element("select", { id: FACETS[facet] }, new Option(`All ${noun}`, 0));
+    menu.setAttribute("aria-label", `Filter by ${noun}`);
     for (const i of present.filter(i => i !== 0))
       menu.append(new Option(`${labels[i - 1]} (${quantityText(sums[i], this.view.unit)})`, i));
     menu.value = chosen[facet];
