@@ -151,14 +151,28 @@ static struct profile_function function_of(struct arena *arena, const struct nam
     return (struct profile_function){name, name, file, FUNCTION_UNNAMED};
 }
 
+/* With _FORTIFY_SOURCE, glibc's headers put an inline function between a hooked call and its real
+ * caller, which is to be the leaf. */
+static bool is_fortified_hooked_call(const struct source_frame *frame)
+{
+    return frame->name && frame->file && strstr(frame->file, "/bits/") &&
+           (strcmp(frame->name, "read") == 0 || strcmp(frame->name, "recv") == 0 ||
+            strcmp(frame->name, "recvfrom") == 0);
+}
+
 static void take_answer(struct locations *locations, uint32_t source,
                         const struct symbol_query *query)
 {
     static const struct source_frame unknown;
+    const struct source_frame *frames = query->frame_count > 0 ? query->frames : &unknown;
     uint32_t count = query->frame_count > 0 ? query->frame_count : 1;
+    if (count > 1 && is_fortified_hooked_call(frames)) {
+        frames++;
+        count--;
+    }
     struct profile_line *lines = ARENA_NEW(locations->arena, struct profile_line, count);
     for (uint32_t i = 0; i < count; i++) {
-        const struct source_frame *frame = query->frame_count > 0 ? &query->frames[i] : &unknown;
+        const struct source_frame *frame = &frames[i];
         struct profile_function function =
             function_of(locations->arena, &locations->sources.items[source], query->address, frame);
         lines[i] = (struct profile_line){intern_function(locations, function), frame->line};
