@@ -5,10 +5,7 @@
 #include "unwind/marks.h"
 
 static const struct event_source *const sources[] = {
-    &heap_source,
-    &timer_source,
-    &schedule_source,
-    NULL,
+    &heap_source, &mmap_source, &socket_source, &lock_source, &timer_source, &schedule_source, NULL,
 };
 
 #define EACH_SOURCE(source)                                    \

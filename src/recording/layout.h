@@ -250,6 +250,7 @@ struct recording {
     uint32_t live_root_bits;
     ref_t log_directory; /* an array of references to chunks */
     uint32_t log_chunks;
+    _Atomic ref_t mappings; /* event/mmap_queue.h; only the agent reads it */
     module_id main_module;
 
     _Alignas(CACHE_LINE) _Atomic uint64_t used;
