@@ -1,10 +1,12 @@
 """hookprof run: the program cannot tell, and the profile is whole however the program ends."""
+import fcntl
 import os
 import pty
 import re
 import shutil
 import signal
 import subprocess
+import termios
 from pathlib import Path
 
 import pytest
@@ -63,6 +65,17 @@ def test_a_signal_reaches_the_program_exactly_once(stage, send):
     wait_until(lambda: puppet.ask("caught") >= 6)
     wait_until(lambda: state_of(puppet.process.pid) == "S")
     assert puppet.ask("caught") == 6
+
+
+def test_ctrl_c_on_a_terminal_leaves_a_whole_profile(host, stage):
+    ours, theirs = pty.openpty()
+    with open(ours, "wb", buffering=0) as keyboard, open(theirs) as terminal:
+        job = stage.hookprof("run", *EXACT, stage.program, "leak=5", "listen", stdin=terminal,
+                             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0))
+        assert read_line(job.stdout) == "done"
+        keyboard.write(b"\x03")
+        assert finish(job, -signal.SIGINT).stderr == ""
+    assert leaked(host) == 5
 
 
 def test_the_job_stops_and_continues_with_the_program(host, stage):
@@ -177,6 +190,33 @@ def test_one_run_gives_every_format(host, stage):
         assert (host.directory / name).read_bytes().lower().startswith(start), name
     assert host.stacks("a.folded").ending("leak").total == 99
     assert (host.directory / f"{result.stdout.strip()}.txt").exists()
+
+
+def test_every_event_reaches_the_report_of_a_killed_program(host, stage):
+    host.hookprof("run", "-e", "nativemem=0,cpu=1ms,wall=5ms,mmap,nativelock,natsock", "-o",
+                  "all.hprec", stage.program, "leak=9", "spin=200", "raise=9", status=-9)
+
+    def view(name):
+        report = host.hookprof("report", "all.hprec", "-e", f"collapsed,view={name}")
+        return Stacks.parse(report.stdout)
+
+    assert view("live").ending("leak").total == 9
+    assert 150e6 <= view("cpu").through("spin").total <= 250e6
+    assert view("wall").through("spin").total >= 100e6
+
+
+def test_after_a_timeout_the_program_runs_on_unrecorded(host, stage):
+    puppet = stage.puppet_under_run(*EXACT, "-e", "timeout=100ms")
+    wait_until(lambda: stage.status(puppet.pid)["state"] == "stopped")
+    puppet.tell("leak=5")
+    assert finish(puppet.process).stderr == "" and leaked(host) == 0
+
+
+def test_a_loop_writes_its_series_beside_the_whole_profile(host, stage):
+    puppet = stage.puppet_under_run(*EXACT, "-e", "loop=50ms,file=part-%n.folded")
+    puppet.tell("leak=5")
+    wait_until((host.directory / "part-2.folded").exists)
+    assert finish(puppet.process).stderr == "" and leaked(host) == 5
 
 
 @pytest.mark.parametrize("arguments, status, message", [

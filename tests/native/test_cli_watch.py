@@ -1,13 +1,15 @@
 """hookprof attach, dump, top and status: looking into a process that goes on running."""
 import os
+import pty
 import re
 import signal
+import termios
 from pathlib import Path
 
 import pytest
 
-from cli_support import (NOBODY, as_user, finish, needs_ptrace, needs_root, read_until, stage,
-                         state_of, wait_until)
+from cli_support import (NOBODY, as_user, finish, needs_ptrace, needs_root, read_line, read_until,
+                         stage, state_of, wait_until)
 from harness import needs_exec
 
 needs_own_mappings = pytest.mark.not_on(
@@ -91,6 +93,21 @@ def test_top_ranks_stacks_and_shows_their_growth(host, stage):
         "+0 B since the last round, +200 KiB since the first")
     puppet.send("_exit=0")
     assert "has ended" in finish(top).stderr
+
+
+@needs_own_mappings
+def test_top_fits_a_terminal(stage):
+    puppet = stage.preloaded_puppet("nativemem=0")
+    puppet.tell("hoard=2000", "leak=1000")
+    ours, theirs = pty.openpty()
+    with open(ours, "rb", buffering=0) as screen, open(theirs, "w") as terminal:
+        termios.tcsetwinsize(terminal, (14, 100))
+        finish(stage.hookprof("top", puppet.pid, "-n", 2, "-i", "1ms", stdout=terminal))
+        print("end", file=terminal, flush=True)
+        shown = "\n".join(iter(lambda: read_line(screen), "end"))
+    _, *rounds = shown.split("\033[H\033[J")
+    assert len(rounds) == 2
+    assert all(text.count("\n") < 14 and "hoard" in text and " leak " not in text for text in rounds)
 
 
 @needs_root
