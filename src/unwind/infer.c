@@ -1,6 +1,7 @@
 #include "unwind/infer.h"
 
 #include "cpu_frame.h"
+#include "unwind/safe_read.h"
 
 enum {
     WORD = sizeof(uintptr_t),
@@ -198,6 +199,18 @@ static int64_t prologue_size(const struct rule *rule)
     return rule->kind == RULE_FROM_FP ? INT64_MAX : rule->cfa_offset;
 }
 
+/* How far before `pc` a function could start without leaving the code. */
+static uintptr_t room_before(struct memory *code, uintptr_t pc)
+{
+    uint8_t byte;
+    uintptr_t room = FARTHEST_FUNCTION_START;
+    if (range_holds(code->trusted, pc, 1))
+        room = pc - code->trusted.start + 1;
+    else if (!memory_read(code, pc - FARTHEST_FUNCTION_START, &byte, sizeof byte))
+        room = pc % SMALLEST_PAGE + 1;
+    return min_u64(room, FARTHEST_FUNCTION_START);
+}
+
 /* Bytes in or before a prologue can look like the start of a shorter one, so the search goes on a
  * little after a find, and all the way if a single stray push would explain that find. */
 static bool infer_from_prologue(struct path_explorer *explorer, struct memory *code, uintptr_t pc,
@@ -205,7 +218,7 @@ static bool infer_from_prologue(struct path_explorer *explorer, struct memory *c
 {
     int64_t longest = -1;
     uint64_t steps = 0;
-    uintptr_t reach = FARTHEST_FUNCTION_START;
+    uintptr_t reach = room_before(code, pc);
     for (uintptr_t back = CPU_INSTRUCTION_ALIGNMENT; back < reach && steps < MOST_SEARCH_STEPS;
          back += CPU_INSTRUCTION_ALIGNMENT) {
         uintptr_t start = start_after(code, pc - back);

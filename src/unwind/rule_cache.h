@@ -12,7 +12,7 @@
 #include "unwind/rule.h"
 
 /* One cache line a set, 1 MB in all. */
-enum { RULE_CACHE_SETS = 1 << 14, RULE_CACHE_WAYS = 2 };
+enum { RULE_CACHE_SET_BITS = 14, RULE_CACHE_SETS = 1 << RULE_CACHE_SET_BITS, RULE_CACHE_WAYS = 2 };
 
 /* Makes an interrupted pc a different key from the same address as a return address. */
 #define INTERRUPTED_KEY (UINT64_C(1) << 63)
@@ -53,10 +53,10 @@ static inline struct rule_cache rule_cache_view(void)
                                atomic_load_explicit(&rule_cache_salt, memory_order_acquire)};
 }
 
-/* The low bits of return addresses are spread well enough without hashing. */
+/* Hashed, since instances of one template are alike in their low bits. */
 ALWAYS_INLINE struct rule_set *rule_cache_set(struct rule_cache cache, uintptr_t pc)
 {
-    return &cache.sets[pc % RULE_CACHE_SETS];
+    return &cache.sets[pc * UINT64_C(0x9e3779b97f4a7c15) >> (64 - RULE_CACHE_SET_BITS)];
 }
 
 ALWAYS_INLINE bool rule_entry_read(struct rule_entry *entry, uint64_t key, struct rule *rule)

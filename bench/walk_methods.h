@@ -1,0 +1,48 @@
+/* The unwinders that the walk benchmarks compare. Each returns how many frames it found. */
+#ifndef BENCH_WALK_METHODS_H
+#define BENCH_WALK_METHODS_H
+
+#define UNW_LOCAL_ONLY
+#include <libunwind.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "../tests/native/programs/unwind/loaded_modules.h"
+#include "unwind/marks.h"
+
+enum { MOST_FRAMES = 2048 };
+
+typedef uint32_t unwinder(void);
+
+static MARKED_CALL uint32_t by_hookprof(void)
+{
+    static struct walk_scratch scratch;
+    static frame_t frames[MOST_FRAMES];
+    struct walk walk = {.scratch = &scratch, .frames = frames, .capacity = MOST_FRAMES};
+    walk_from_hook(&walk);
+    if (walk.end != WALK_END_ROOT)
+        abort();
+    return walk.count;
+}
+
+static NOINLINE uint32_t by_libunwind(void)
+{
+    static void *frames[MOST_FRAMES];
+    return (uint32_t)unw_backtrace(frames, MOST_FRAMES) - 1; /* this frame is not counted */
+}
+
+/* What the measuring itself costs. */
+static NOINLINE uint32_t by_nothing(void)
+{
+    __asm__ volatile("");
+    return 0;
+}
+
+static inline uint64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+#endif
