@@ -11,7 +11,7 @@
 
 #include "unwind/rule.h"
 
-enum { TRAIL_STEPS = 512 };
+enum { TRAIL_STEPS = 2048 }; /* a stack of up to 32 KB never competes with itself */
 
 struct trail_step {
     uint64_t key; /* as in the rule cache */
