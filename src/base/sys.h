@@ -5,7 +5,6 @@
 #ifndef BASE_SYS_H
 #define BASE_SYS_H
 
-#include <signal.h>
 #include <sys/syscall.h>
 #include <sys/types.h>
 #include <time.h>
@@ -56,7 +55,8 @@ static inline struct timespec sys_timespec(uint64_t ns)
 void sys_wait_while(const _Atomic uint32_t *word, uint32_t value, uint64_t deadline_ns);
 void sys_wake(const _Atomic uint32_t *word, int waiters);
 
-/* Sets of signals, as the kernel has them. Those that code raises itself cannot wait. */
+/* Sets of <signal.h>'s signals, as the kernel has them. Those that code raises itself cannot wait.
+ */
 #define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
 #define SIGNALS_THAT_CAN_WAIT                                                                \
     (~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGTRAP) | \
