@@ -15,7 +15,8 @@
 static struct series {
     uint64_t recording_serial;
     uint64_t number;
-    struct bytes mark; /* in a mapping of its own */
+    uint64_t earliest_ns; /* for %t: two files named for one second would be one */
+    struct bytes mark;    /* in a mapping of its own */
 } series;
 
 static void replace_series(struct series next)
@@ -26,6 +27,16 @@ static void replace_series(struct series next)
         sys_unmap(old.data, old.size);
 }
 
+static uint64_t align_to_next_second(uint64_t time_ns)
+{
+    return (time_ns / NS_PER_SECOND + 1) * NS_PER_SECOND;
+}
+
+static uint64_t time_for_name(void)
+{
+    return max_u64(sys_unix_time_ns(), series.earliest_ns);
+}
+
 /* Without memory for the mark, the next file covers this period too. */
 static void end_period(struct bytes mark)
 {
@@ -33,7 +44,10 @@ static void end_period(struct bytes mark)
     if (!copy)
         return;
     memcpy(copy, mark.data, mark.size);
-    replace_series((struct series){series.recording_serial, series.number + 1, {copy, mark.size}});
+    replace_series((struct series){series.recording_serial,
+                                   series.number + 1,
+                                   align_to_next_second(time_for_name()),
+                                   {copy, mark.size}});
     if (log_is_kept(session.recording))
         log_discard_before(session.recording, mark_log_position(mark));
 }
@@ -65,7 +79,7 @@ static struct resolve_options resolve_options_for(const struct dump *dump)
 
 static int write_file(const char *pattern, const struct buffer *contents, struct error *error)
 {
-    struct output_naming naming = {sys_getpid(), sys_unix_time_ns(), series.number,
+    struct output_naming naming = {sys_getpid(), time_for_name(), series.number,
                                    session.is_child || session.pid != sys_getpid()};
     char *path = ARENA_NEW(contents->arena, char, PATH_MAX);
     int result = output_expand(pattern, &naming, path, error);
