@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from readers import jfr_events, jfr_live_bytes, pprof, pprof_total, text_total
+from readers import VIEWS, jfr_events, jfr_live_bytes, pprof, pprof_total, text_total
 
 NAME = "</script>f;g"
 THREAD = "</script>a;b"
@@ -64,3 +64,34 @@ def test_a_diff_of_two_runs_leads_with_the_leak_that_grew(host, record):
     first_change = text.split("\n\n")[2].splitlines()
     assert first_change[:3] == ["+30000 bytes (+300.0%), from 9.77 KiB to 39.1 KiB", f"    {NAME}",
                                 "    work"]
+
+
+@pytest.mark.only_on("glibc", reason="Java starts slowly")
+def test_every_event_has_the_same_total_in_every_format(host):
+    host.hookprof("run", "-e", "nativemem=0,mmap,natsock=0,cpu=5ms,wall=10ms,nativelock",
+                  *(word for kind in ("hprec", "txt", "pb.gz", "jfr") for word in ("-o", f"out.{kind}")),
+                  "--", host.program("report/every_event.c"))
+    text = (host.directory / "out.txt").read_text()
+    calls, totals = {}, {}
+    for view in VIEWS:
+        calls[view], totals[view] = pprof_total(host.directory / "out.pb.gz", view)
+        assert text_total(text, view) == (calls[view], pytest.approx(totals[view], rel=0.005))
+        host.hookprof("report", "out.hprec", "-e", f"view={view}", "-o", "out.collapsed")
+        assert host.stacks("out.collapsed").total == totals[view] > 0
+    events = jfr_events(host.directory / "out.jfr")
+
+    def sum_of(kind, field):
+        values = [event[field] for event in events[f"profiler.{kind}"]]
+        return sum(round(float(v[2:-1]) * 1e9) if isinstance(v, str) else v for v in values)
+
+    assert {
+        "alloc": sum_of("Malloc", "size"),
+        "live": jfr_live_bytes(events),
+        "mmap": sum_of("Mmap", "size") - sum_of("Munmap", "size"),
+        "sock-time": sum_of("NativeSocket", "duration"),
+        "sock-bytes": sum_of("NativeSocket", "bytes"),
+        "wall": sum_of("WallClockSample", "timeSpan"),
+        "lock": sum_of("NativeLock", "duration"),
+    } == {view: totals[view] for view in VIEWS if view not in ("peak", "cpu")}
+    assert len(events["jdk.ExecutionSample"]) == calls["cpu"]
+    assert (totals["mmap"], totals["sock-bytes"]) == (2 * 65536, 4000)
