@@ -32,15 +32,21 @@ static size_t count_up_to_main(const frame_list *frames)
     return count;
 }
 
-/* A script's own lines are worth more than the limit. */
+/* A script's own lines are worth more than the limit, and so are the first names after a stripped
+ * library's bare addresses. */
 static size_t limit_for(const struct excerpt *excerpt, const struct selection *selection)
 {
-    enum { SCRIPT_FRAMES = 4, STRETCH = 3 };
+    enum { TELLING_FRAMES = 4, STRETCH = 3 };
     size_t reach = min_u64(excerpt->frames.count, excerpt->frame_limit * STRETCH);
-    for (size_t i = 0; i < reach && !excerpt->by_name; i++)
-        if (function_of(selection, &excerpt->frames.items[i])->kind == FUNCTION_RUNTIME)
-            return max_u64(excerpt->frame_limit, i + SCRIPT_FRAMES);
-    return excerpt->frame_limit;
+    size_t limit = 0;
+    for (size_t i = 0; i < reach && !excerpt->by_name; i++) {
+        enum function_kind kind = function_of(selection, &excerpt->frames.items[i])->kind;
+        if (kind == FUNCTION_RUNTIME || (kind == FUNCTION_NATIVE && limit == 0))
+            limit = i + TELLING_FRAMES;
+        if (kind == FUNCTION_RUNTIME)
+            break;
+    }
+    return max_u64(excerpt->frame_limit, limit);
 }
 
 static bool repeats(const struct shown_frame *frame, const struct shown_frame *previous)

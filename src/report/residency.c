@@ -35,7 +35,8 @@ static void add_remainder(struct residency *residency, const struct profile *pro
         explained = add_saturating(explained, residency->lines[i].bytes);
     if (explained > resident)
         add_line(residency, explained - resident,
-                 "of those are not in RSS: never touched, swapped out, or heap inside a mapping");
+                 "of those are not in RSS: never touched, swapped out, or counted twice, as a heap "
+                 "that lies in a mapping is");
     else if (!views_have(profile->views, VIEW_LIVE))
         add_line(residency, resident - explained,
                  "other: the heap (add the event nativemem), stacks, data, memory from before the "

@@ -160,6 +160,18 @@ static void add_socket_call(struct profile *profile, enum activity activity, uin
     }
 }
 
+START_TEST(the_first_names_after_bare_addresses_show_beyond_the_usual_depth)
+{
+    struct profile *profile = made_profile(EVENT_MMAP);
+    made_row(profile, VIEW_MMAP, "root|one|two|three|caller|a|b|c|d|e|f|g|h|i|j|k|l", 1, 1);
+    ASSERT_LACKS(text_of(profile), "caller");
+    for (size_t i = 0; i < profile->functions.count; i++)
+        if (strlen(profile->functions.items[i].name) == 1)
+            profile->functions.items[i].kind = FUNCTION_UNNAMED;
+    ASSERT_HAS(text_of(profile), "    one     (app)\n    ...\n");
+}
+END_TEST
+
 START_TEST(sockets_have_a_table_by_peer)
 {
     struct profile *profile = made_profile(EVENT_SOCKET);
@@ -250,6 +262,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, stacks_that_would_print_alike_are_one_entry);
     tcase_add_test(tests, inlined_library_code_makes_way_for_the_programs_own);
     tcase_add_test(tests, a_scripts_frames_show_beyond_the_usual_depth);
+    tcase_add_test(tests, the_first_names_after_bare_addresses_show_beyond_the_usual_depth);
     tcase_add_test(tests, sockets_have_a_table_by_peer);
     tcase_add_test(tests, wall_time_has_a_table_by_thread_with_the_busiest_first);
     tcase_add_test(tests, top_functions_count_recursion_once);
