@@ -7,6 +7,7 @@
 #include "agent/exit.h"
 #include "agent/first_copy.h"
 #include "agent/notice.h"
+#include "runtime/api.h"
 
 static void run_command(const char *command)
 {
@@ -29,7 +30,10 @@ static void run_command(const char *command)
 __attribute__((constructor)) static void on_load(void)
 {
     int saved_errno = errno;
-    if (!first_copy_if_other()) {
+    const struct agent_entries *first_copy = first_copy_if_other();
+    if (first_copy) {
+        runtime_api_defer_to(first_copy);
+    } else {
         exit_follow();
         const char *command = environment_command();
         if (command)

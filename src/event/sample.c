@@ -5,6 +5,8 @@
 #include "agent/command.h"
 #include "base/sys.h"
 #include "recording/sites.h"
+#include "runtime/labels.h"
+#include "runtime/splice.h"
 
 /* A synthetic root may follow the frames that depth= allows. */
 enum { EXTRA_FRAMES = 1 };
@@ -91,12 +93,22 @@ static inline void keep_walk(struct lane *lane, const struct walk *walk, bool la
     }
 }
 
+/* A hook may be running in a handler of the host's, which the splice learns from the walk. */
+static inline void walk_hook(struct lane *lane, struct walk *walk)
+{
+    bool is_spliced = UNLIKELY(splice_is_needed(lane)) &&
+                      splice_begin(lane, walk, sample_tid(lane), PROFILER_IN_CALL);
+    walk_from_hook(walk);
+    if (UNLIKELY(is_spliced))
+        splice_end(walk);
+}
+
 void sample_walk_hook(struct lane *lane)
 {
     if (!wants_stack(lane))
         return;
     struct walk walk = walk_in(lane);
-    walk_from_hook(&walk);
+    walk_hook(lane, &walk);
     keep_walk(lane, &walk, !walk.met_mark);
 }
 
@@ -105,17 +117,25 @@ void sample_walk_signal(struct lane *lane, const void *context)
     if (!wants_stack(lane))
         return;
     struct walk walk = walk_in(lane);
+    bool is_spliced =
+        splice_is_needed(lane) && splice_begin(lane, &walk, sample_tid(lane), PROFILER_IN_SIGNAL);
     walk_from_signal(&walk, context);
+    if (is_spliced)
+        splice_end(&walk);
     keep_walk(lane, &walk, false);
 }
 
 void sample_walk_blocked(struct lane *lane, pid_t tid, uintptr_t pc, uintptr_t sp)
 {
-    (void)tid;
+    lane->blocked_tid = tid;
     if (!wants_stack(lane))
         return;
     struct walk walk = walk_in(lane);
+    bool is_spliced =
+        splice_is_needed(lane) && splice_begin(lane, &walk, tid, PROFILER_ON_OTHER_THREAD);
     walk_blocked_thread(&walk, pc, sp);
+    if (is_spliced)
+        splice_end(&walk);
     keep_walk(lane, &walk, false);
 }
 
@@ -143,7 +163,7 @@ bool sample_walk_allocation(struct lane *lane)
         return true;
     struct walk walk = walk_in(lane);
     walk.stop_if_nested = true;
-    walk_from_hook(&walk);
+    walk_hook(lane, &walk);
     if (walk.nested)
         return false;
     keep_walk(lane, &walk, !walk.met_mark);
@@ -198,6 +218,7 @@ struct site_entry *sample_site(struct lane *lane, enum event_kind event, enum ac
                                ref_t peer)
 {
     struct site_identity identity = {.thread = sample_thread(lane),
+                                     .labels = labels_of_own_thread(lane),
                                      .peer = peer,
                                      .event = (uint8_t)event,
                                      .activity = (uint8_t)activity};
@@ -207,7 +228,9 @@ struct site_entry *sample_site(struct lane *lane, enum event_kind event, enum ac
 struct site_entry *sample_site_of(struct lane *lane, enum event_kind event, enum activity activity,
                                   ref_t thread)
 {
-    struct site_identity identity = {
-        .thread = thread, .event = (uint8_t)event, .activity = (uint8_t)activity};
+    struct site_identity identity = {.thread = thread,
+                                     .labels = labels_of_thread(lane, lane->blocked_tid),
+                                     .event = (uint8_t)event,
+                                     .activity = (uint8_t)activity};
     return site_for(lane, identity, false);
 }

@@ -41,7 +41,7 @@ extern const struct event_source socket_source;
 extern const struct event_source lock_source;
 /* Both cpu and wall, which share the threads' timers. */
 extern const struct event_source timer_source;
-/* Language runtimes: wanted by cstack=vm and vmx. */
+/* Language runtimes: wanted whenever stacks are. */
 extern const struct event_source runtime_source;
 /* The thread behind timeout= and loop=. */
 extern const struct event_source schedule_source;

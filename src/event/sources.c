@@ -5,7 +5,8 @@
 #include "unwind/marks.h"
 
 static const struct event_source *const sources[] = {
-    &heap_source, &mmap_source, &socket_source, &lock_source, &timer_source, &schedule_source, NULL,
+    &runtime_source, &heap_source,  &mmap_source,     &socket_source,
+    &lock_source,    &timer_source, &schedule_source, NULL,
 };
 
 #define EACH_SOURCE(source)                                    \

@@ -7,6 +7,8 @@
 #ifndef RECORDING_LANE_H
 #define RECORDING_LANE_H
 
+#include <sys/types.h>
+
 #include "recording/recording.h"
 #include "unwind/walk.h"
 
@@ -20,10 +22,12 @@ struct lane {
     /* The stack of the sample being taken, in scratch->frames. */
     uint32_t depth;
     bool reached_root;
+    pid_t blocked_tid; /* whose stack it is, if another thread's */
 };
 
 struct lane_scratch {
     struct walk_scratch walk;
+    uint64_t spare[640]; /* zeroed at first; for reading a thread's labels */
     frame_t frames[];
 };
 

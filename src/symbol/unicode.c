@@ -1,5 +1,7 @@
 #include "symbol/unicode.h"
 
+#include "base/utf8.h"
+
 enum { LAST_CODE_POINT = 0x10ffff };
 
 bool unicode_append(struct buffer *output, uint64_t code_point)
@@ -8,14 +10,8 @@ bool unicode_append(struct buffer *output, uint64_t code_point)
     bool is_control = code_point < ' ' || (code_point >= 0x7f && code_point < 0xa0);
     if (is_control || is_surrogate || code_point > LAST_CODE_POINT)
         return false;
-    static const uint8_t first_byte[] = {0x00, 0xc0, 0xe0, 0xf0};
-    unsigned following = code_point < 0x80      ? 0
-                         : code_point < 0x800   ? 1
-                         : code_point < 0x10000 ? 2
-                                                : 3;
-    buffer_byte(output, (uint8_t)(first_byte[following] | code_point >> (6 * following)));
-    while (following-- > 0)
-        buffer_byte(output, (uint8_t)(0x80 | (code_point >> (6 * following) & 0x3f)));
+    char bytes[UTF8_LONGEST];
+    buffer_append(output, bytes, utf8_encode((uint32_t)code_point, bytes));
     return true;
 }
 

@@ -1,0 +1,23 @@
+/* What a built-in adapter for a language runtime provides.
+ *
+ * `open` runs inside the loader, once the library's constructors have, but perhaps before the
+ * runtime is initialised. Not for hooks or signal handlers. */
+#ifndef RUNTIME_ADAPTER_H
+#define RUNTIME_ADAPTER_H
+
+#include "base/error.h"
+#include "hook/image.h"
+#include "hookprof.h"
+
+struct adapter {
+    /* Exported by every version of the runtime, and by nothing else. */
+    const char *symbol;
+    /* Returns the callbacks, or NULL with a sentence for the user in `refusal`. No sample is using
+     * what an earlier call returned. */
+    const struct profiler_runtime *(*open)(const struct image *image, struct error *refusal);
+};
+
+extern const struct adapter python_adapter;
+extern const struct adapter hotspot_adapter;
+
+#endif

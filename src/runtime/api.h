@@ -1,0 +1,11 @@
+/* The functions of hookprof.h that are for language runtimes. That header says where each is safe.
+ */
+#ifndef RUNTIME_API_H
+#define RUNTIME_API_H
+
+#include "agent/note.h"
+
+/* Has each of them pass its calls on. For the constructor of a later copy of the agent. */
+void runtime_api_defer_to(const struct agent_entries *first_copy);
+
+#endif

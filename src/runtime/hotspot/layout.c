@@ -1,0 +1,109 @@
+#include "runtime/hotspot/layout.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+struct hotspot hotspot;
+
+/* One of libjvm's arrays of descriptions, and where its entries have each column. */
+struct table {
+    uintptr_t first;
+    uint64_t stride;
+    uint64_t type_name;
+    uint64_t field_name; /* unless it describes types */
+    uint64_t value;
+};
+
+enum table_kind { TABLE_FIELD, TABLE_STATIC, TABLE_SIZE, TABLE_KINDS };
+
+static const struct wanted {
+    const char *type;
+    const char *field;
+    uint16_t member;
+    uint8_t table;
+    uint8_t first_version;
+    uint8_t last_version;
+} wanted[] = {
+#define WANT(kind, member, type, field, first, last) \
+    {type, field, offsetof(struct hotspot, member), kind, first, last},
+#define FIELD(...) WANT(TABLE_FIELD, __VA_ARGS__)
+#define STATIC(...) WANT(TABLE_STATIC, __VA_ARGS__)
+#define SIZE(...) WANT(TABLE_SIZE, __VA_ARGS__)
+#include "runtime/hotspot/fields.def"
+};
+
+static uint64_t exported_word(const struct image *image, const char *table, const char *suffix)
+{
+    char name[64];
+    snprintf(name, sizeof name, "gHotSpotVM%s%s", table, suffix);
+    uintptr_t address = image_definition(image, name, NULL);
+    return address ? load_trusted_word(address) : 0;
+}
+
+static struct table open_table(const struct image *image, const char *name, const char *value)
+{
+    return (struct table){
+        .first = exported_word(image, name, "s"),
+        .stride = exported_word(image, name, "EntryArrayStride"),
+        .type_name = exported_word(image, name, "EntryTypeNameOffset"),
+        .field_name = exported_word(image, name, "EntryFieldNameOffset"),
+        .value = exported_word(image, name, value),
+    };
+}
+
+/* NULL at the end of the table, or if it leads out of the library. */
+static const char *text_in(uintptr_t entry, uint64_t column)
+{
+    if (!range_holds(hotspot.image, entry + column, sizeof(uintptr_t)))
+        return NULL;
+    uintptr_t text = load_trusted_word(entry + column);
+    return range_holds(hotspot.image, text, 1) ? (const char *)text : NULL;
+}
+
+static bool look_up(const struct table *table, const char *type, const char *field,
+                    uintptr_t *value)
+{
+    const char *name;
+    for (uintptr_t entry = table->first;
+         table->stride > 0 && (name = text_in(entry, table->type_name)); entry += table->stride) {
+        const char *field_name = *field ? text_in(entry, table->field_name) : "";
+        if (field_name && strcmp(name, type) == 0 && strcmp(field_name, field) == 0) {
+            *value = load_trusted_word(entry + table->value);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool find_all(const struct table tables[TABLE_KINDS])
+{
+    for (const struct wanted *next = wanted; next < wanted + COUNT_OF(wanted); next++)
+        if (hotspot.version >= next->first_version && hotspot.version <= next->last_version &&
+            !look_up(&tables[next->table], next->type, next->field,
+                     (uintptr_t *)((char *)&hotspot + next->member)))
+            return false;
+    return true;
+}
+
+bool hotspot_recognise(const struct image *image, struct error *refusal)
+{
+    hotspot = (struct hotspot){.image = {image->start, image->end}};
+    const struct table tables[TABLE_KINDS] = {
+        [TABLE_FIELD] = open_table(image, "Struct", "EntryOffsetOffset"),
+        [TABLE_STATIC] = open_table(image, "Struct", "EntryAddressOffset"),
+        [TABLE_SIZE] = open_table(image, "Type", "EntrySizeOffset"),
+    };
+    uintptr_t version_at;
+    if (look_up(&tables[TABLE_STATIC], "Abstract_VM_Version", "_vm_major_version", &version_at) &&
+        range_holds(hotspot.image, version_at, sizeof hotspot.version))
+        hotspot.version = *(const uint32_t *)version_at;
+    uint32_t version = hotspot.version;
+    if ((version == 17 || version == 21 || version == 25) && find_all(tables))
+        return true;
+    fail(refusal, -ENOTSUP,
+         "This build of HotSpot (version %u) is not known, so its stacks are native only. "
+         "Releases 17, 21 and 25 are known.",
+         version);
+    return false;
+}

@@ -1,0 +1,96 @@
+/* What stands behind a callback's struct profiler_stack: the frames that it adds, its reads, and a
+ * memory of frames that were named before. Safe in hooks and signal handlers. */
+#ifndef RUNTIME_STACK_H
+#define RUNTIME_STACK_H
+
+#include "hookprof.h"
+#include "recording/lane.h"
+#include "unwind/code_path.h"
+
+enum { STACK_WINDOWS = 8, STACK_MEMOS = 4096, STACK_TEXT_SIZE = 1024 };
+
+struct runtime_stack {
+    struct profiler_stack shown;
+    struct lane *lane;
+    const struct walk *walk;
+    bool wants_frames; /* otherwise a step_frame need not name what it steps over */
+
+    /* `count` is one above `capacity` if a frame found no room. */
+    frame_t *frames;
+    uint32_t count;
+    uint32_t capacity;
+
+    struct memory own_stack; /* read by plain loads, if it is the calling thread's */
+    uint32_t windows_used;
+    struct memory windows[STACK_WINDOWS];
+
+    /* For any use, as the real stack may be small. */
+    char text[STACK_TEXT_SIZE];
+    struct memory code;
+    struct path_explorer explorer;
+
+    /* Outlives the sample. A key covers the recording, so old contents do no harm. */
+    struct {
+        uint64_t key;
+        uint64_t value;
+    } memos[STACK_MEMOS];
+};
+
+static inline struct runtime_stack *stack_of(struct profiler_stack *shown)
+{
+    return (struct runtime_stack *)shown;
+}
+
+/* The structure moves when depth= changes, so nothing in it starts as zero. */
+static inline void stack_open_memory(struct memory *memory, struct address_range trusted)
+{
+    memory_open(memory, trusted);
+    memory->foreign_file = 0;
+}
+
+/* False if there is no room. */
+static inline bool stack_add(struct runtime_stack *stack, frame_t frame)
+{
+    bool has_room = stack->count < stack->capacity;
+    if (has_room)
+        stack->frames[stack->count] = frame;
+    stack->count = has_room ? stack->count + 1 : stack->capacity + 1;
+    return has_room;
+}
+
+/* As profiler_add_frame and profiler_read. */
+int stack_add_named(struct profiler_stack *shown, const char *function, const char *file,
+                    uint32_t line);
+bool stack_read(struct runtime_stack *stack, uintptr_t address, void *destination, size_t size);
+
+/* A little-endian number of up to 8 bytes; 0 if it cannot be read. */
+static inline uint64_t stack_number(struct runtime_stack *stack, uintptr_t address, size_t size)
+{
+    uint64_t number = 0;
+    return stack_read(stack, address, &number, size) ? number : 0;
+}
+
+static inline uintptr_t stack_word(struct runtime_stack *stack, uintptr_t address)
+{
+    return stack_number(stack, address, sizeof(uintptr_t));
+}
+
+/* The hash from which the key of a memo must start. */
+static inline uint64_t stack_memo_seed(const struct runtime_stack *stack, uint64_t kind)
+{
+    return hash_two_words(0, stack->lane->recording->serial, kind);
+}
+
+/* 0 if nothing is remembered under `key`. */
+static inline uint64_t stack_recall(const struct runtime_stack *stack, uint64_t key)
+{
+    return stack->memos[key % STACK_MEMOS].key == key ? stack->memos[key % STACK_MEMOS].value : 0;
+}
+
+static inline uint64_t stack_remember(struct runtime_stack *stack, uint64_t key, uint64_t value)
+{
+    stack->memos[key % STACK_MEMOS].key = key;
+    return stack->memos[key % STACK_MEMOS].value = value;
+}
+
+#endif
