@@ -7,13 +7,19 @@
 
 #include "base/compiler.h"
 
-/* Adds one word to a running hash, by folding a 128-bit product. Start from any constant. */
+/* Both halves of the 128-bit product, folded together. */
+static inline uint64_t hash_fold(uint64_t a, uint64_t b)
+{
+    __uint128_t product = (__uint128_t)a * b;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+/* Adds one word to a running hash. Start from any constant. */
 static inline uint64_t hash_word(uint64_t hash, uint64_t word)
 {
     const uint64_t golden_ratio = 0x9e3779b97f4a7c15;
     const uint64_t root_of_two = 0x6a09e667f3bcc909;
-    __uint128_t product = (__uint128_t)((hash + root_of_two) ^ word) * golden_ratio;
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
+    return hash_fold((hash + root_of_two) ^ word, golden_ratio);
 }
 
 /* Adds two words for the price of one. */
@@ -21,8 +27,7 @@ static inline uint64_t hash_two_words(uint64_t hash, uint64_t first, uint64_t se
 {
     const uint64_t root_of_two = 0x6a09e667f3bcc909;
     const uint64_t root_of_three = 0xbb67ae8584caa73b;
-    __uint128_t product = (__uint128_t)(hash ^ (first + root_of_two)) * (second ^ root_of_three);
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
+    return hash_fold(hash ^ (first + root_of_two), second ^ root_of_three);
 }
 
 /* Starts a hash from a small number, such as a kind or a length. */

@@ -18,15 +18,23 @@ extern struct hook_family heap_hooks;
 
 void heap_allocation_slow_path(uint64_t key, size_t size);
 
-/* From a MARKED_ALLOCATION function, after the real call. `key` is the block's address, or 0 if
- * the call failed. The charge is one more than the size, so that empty blocks are sampled too. */
-ALWAYS_INLINE void heap_note_allocation(uint64_t key, size_t size)
+/* Charges an allocation, unless it needs the slow path. The charge is one more than the size, so
+ * that empty blocks are sampled too. */
+ALWAYS_INLINE bool heap_passes_unsampled(size_t size)
 {
     uint64_t left;
-    if (LIKELY(!__builtin_sub_overflow(heap_countdown, size, &left) &&
-               left > atomic_load_explicit(&heap_countdown_floor, memory_order_relaxed)))
-        heap_countdown = left - 1;
-    else
+    if (UNLIKELY(__builtin_sub_overflow(heap_countdown, size, &left) ||
+                 left <= atomic_load_explicit(&heap_countdown_floor, memory_order_relaxed)))
+        return false;
+    heap_countdown = left - 1;
+    return true;
+}
+
+/* From a MARKED_ALLOCATION function, after the real call. `key` is the block's address, or 0 if
+ * the call failed. */
+ALWAYS_INLINE void heap_note_allocation(uint64_t key, size_t size)
+{
+    if (!heap_passes_unsampled(size))
         heap_allocation_slow_path(key, size);
     /* No tail call, here or to the allocator: walks find the hook by its frame. */
     __asm__ volatile("");

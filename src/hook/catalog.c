@@ -54,12 +54,23 @@ bool catalog_is_wanted(struct catalog_entry entry)
     return demand == HOOKS_ALL || (demand == HOOKS_RELEASES && entry.hook->roles & HOOK_RELEASES);
 }
 
-uintptr_t hook_variant_for(const struct hook *hook, uintptr_t target)
+/* libc, jemalloc, tcmalloc and mimalloc, each by a name that wrappers leave alone. Any other malloc
+ * may be a wrapper around a hooked call. */
+static bool is_known_allocator(const struct image *definer, uintptr_t target)
+{
+    return image_definition(definer, "__ctype_b_loc", NULL) ||
+           image_definition(definer, "malloc_stats_print", NULL) ||
+           image_definition(definer, "tc_malloc", NULL) == target ||
+           image_definition(definer, "mi_malloc", NULL) == target;
+}
+
+uintptr_t hook_variant_for(const struct hook *hook, uintptr_t target, const struct image *definer)
 {
     for (size_t i = 0; i < HOOK_VARIANTS; i++)
         if (atomic_load(&hook->targets[i]) == target)
             return (uintptr_t)hook->variants[i];
-    for (size_t i = 0; i < HOOK_VARIANTS; i++) {
+    bool skips_first = hook->roles & HOOK_JUMPS && !is_known_allocator(definer, target);
+    for (size_t i = skips_first ? 1 : 0; i < HOOK_VARIANTS; i++) {
         uintptr_t unused = 0;
         if (atomic_compare_exchange_strong(&hook->targets[i], &unused, target) || unused == target)
             return (uintptr_t)hook->variants[i];

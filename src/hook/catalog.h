@@ -6,6 +6,7 @@
 #define HOOK_CATALOG_H
 
 #include "hook/hooks.h"
+#include "hook/image.h"
 
 struct catalog_entry {
     const struct hook *hook;
@@ -21,8 +22,9 @@ const struct catalog_entry *catalog_entries(size_t *count);
 /* Whether the family's present demand includes this hook. */
 bool catalog_is_wanted(struct catalog_entry entry);
 
-/* The variant that forwards to `target`, claiming a free one if need be; 0 if none is free. */
-uintptr_t hook_variant_for(const struct hook *hook, uintptr_t target);
+/* The variant that forwards to `target`, which is in `definer`. It claims a free one if need be;
+ * 0 if none is free. */
+uintptr_t hook_variant_for(const struct hook *hook, uintptr_t target, const struct image *definer);
 
 /* The target of the variant at `address`; 0 if that is not one of the hook's variants. */
 uintptr_t hook_target_of(const struct hook *hook, uintptr_t address);

@@ -21,6 +21,8 @@ enum hook_role {
     HOOK_MARKED = 1 << 0,    /* it takes samples, so its mark is checked at start */
     HOOK_ALLOCATOR = 1 << 1, /* the library that defines its target is an allocator */
     HOOK_RELEASES = 1 << 2,  /* it is still needed while a profile is stopped but may resume */
+    /* Its first variant leaves no frame, and so is only for a target that reaches no other hook. */
+    HOOK_JUMPS = 1 << 3,
 };
 
 typedef void hook_function(void);
@@ -46,7 +48,8 @@ struct hook_family {
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parameter lists */
 
-/* The body, in the last arguments, finds the function to forward to in `real`. */
+/* The body, in the last arguments, finds the function to forward to in `real`, and its own number
+ * in `variant`. */
 #define DEFINE_HOOK(name, attributes, type, parameters, ...)                \
     static _Atomic uintptr_t targets_of_##name[HOOK_VARIANTS];              \
     DEFINE_HOOK_VARIANT(0, name, attributes, type, parameters, __VA_ARGS__) \
@@ -57,6 +60,7 @@ struct hook_family {
 #define DEFINE_HOOK_VARIANT(index, name, attributes, type, parameters, ...)                      \
     static attributes __attribute__((aligned(CACHE_LINE))) type hook_##name##_##index parameters \
     {                                                                                            \
+        __attribute__((unused)) const int variant = index;                                       \
         type(*const real) parameters = (type(*) parameters)atomic_load_explicit(                 \
             &targets_of_##name[index], memory_order_relaxed);                                    \
         __VA_ARGS__;                                                                             \

@@ -67,7 +67,8 @@ static uintptr_t wanted_value(const struct object_list *list, const struct objec
         count_once(slot, &troubles->ambiguous);
     if (binding != BINDING_FOUND)
         return value;
-    uintptr_t variant = hook_variant_for(slot->hook.hook, target);
+    uintptr_t variant =
+        hook_variant_for(slot->hook.hook, target, &objects_containing(list, target)->image);
     if (!variant)
         count_once(slot, &troubles->without_variant);
     return variant ? variant : value;

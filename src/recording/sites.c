@@ -6,13 +6,21 @@
 
 enum { THREADS_ALWAYS_TOLD_APART = 64 };
 
-/* Two frames to a multiplication, because the chain of them is what a deep stack waits for. */
-static uint64_t hash_frames(uint64_t hash, const frame_t *frames, uint32_t count)
+/* A sum of products, two frames to each, so that none waits for another. The keys that mix each
+ * frame with its place advance by two unrelated odd constants. */
+static uint64_t hash_frames(uint64_t seed, const frame_t *frames, uint32_t count)
 {
-    uint32_t i = 0;
-    for (; i + 1 < count; i += 2)
-        hash = hash_two_words(hash, frames[i], frames[i + 1]);
-    return hash_two_words(hash, i < count ? frames[i] : 0, count);
+    const uint64_t first_step = 0x9e3779b97f4a7c15;
+    const uint64_t second_step = 0xbb67ae8584caa73b;
+    uint64_t first_key = first_step;
+    uint64_t second_key = second_step;
+    uint64_t sum = 0;
+    for (const frame_t *pair = frames; pair + 1 < frames + count; pair += 2) {
+        sum += hash_fold(pair[0] ^ first_key, pair[1] ^ second_key);
+        first_key += first_step;
+        second_key += second_step;
+    }
+    return hash_two_words(hash_word(seed, sum), frames[count - 1], count);
 }
 
 static bool add_modules(struct recording *recording, const frame_t *frames, uint32_t count)

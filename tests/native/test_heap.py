@@ -100,6 +100,15 @@ def test_a_preloaded_malloc_is_still_the_one_called(host, agent_comes):
         (("main", "take_block"), 1999993)]
 
 
+@pytest.mark.not_on("musl", reason="musl refuses aligned_alloc once malloc is replaced")
+def test_a_malloc_that_wraps_another_hooked_function_counts_once_when_sampled(host):
+    rounds, mean = 50000, 16384
+    stacks = host.profile(f"nativemem={mean}", host.program("heap/patterns.c"), rounds, 1000, 8,
+                          preload=[host.agent, host.library("heap/aligning_malloc.c")]).stacks
+    assert stacks.through("take_small").total == pytest.approx(
+        rounds * 1000, abs=5.5 * standard_error(rounds, 1000, mean))
+
+
 @on_each_allocator
 @on_each_linking
 @pytest.mark.parametrize("source", ["entry_points.c",
