@@ -14,4 +14,8 @@ bool code_starts_thread(struct memory *code, uintptr_t pc);
 
 bool code_is_uretprobe_trampoline(struct memory *code, uintptr_t pc);
 
+/* The size, return address included, of the frame that the nearest of HotSpot's prologues before
+ * `pc` builds, with the frame pointer saved at its top. 0 if there is none. */
+uint32_t code_hotspot_frame_size(struct memory *code, uintptr_t pc);
+
 #endif

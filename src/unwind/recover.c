@@ -1,5 +1,7 @@
 #include "unwind/recover.h"
 
+#include "unwind/machine_code.h"
+
 enum {
     WORD = sizeof(uintptr_t),
     FARTHEST_SEARCH = 1 << 20,
@@ -53,11 +55,9 @@ static bool step_by_record(struct walker *walker, struct registers *registers, s
     return true;
 }
 
-bool recover_by_frame_record(struct walker *walker)
+static bool recover_by_record_of(struct walker *walker, struct registers *caller)
 {
-    struct registers *caller = &walker->caller;
     struct rule next;
-    *caller = walker->registers;
     if (!step_by_record(walker, caller, &next))
         return false;
     if (may_be_return_address(&next))
@@ -69,7 +69,13 @@ bool recover_by_frame_record(struct walker *walker)
            !range_holds(walker->stack.trusted, caller->pc, 1);
 }
 
-bool recover_by_generated_code(struct walker *walker)
+bool recover_by_frame_record(struct walker *walker)
+{
+    walker->caller = walker->registers;
+    return recover_by_record_of(walker, &walker->caller);
+}
+
+static bool recover_by_epilogue(struct walker *walker)
 {
     struct deriver *deriver = &walker->deriver;
     struct rule rule = {0};
@@ -84,6 +90,30 @@ bool recover_by_generated_code(struct walker *walker)
     return may_be_return_address(&rule) ||
            (rule.kind == RULE_GENERATED &&
             !range_holds(walker->stack.trusted, walker->caller.pc, 1));
+}
+
+static void assume_fp(struct registers *registers, uintptr_t fp)
+{
+    registers->value[CPU_FP] = fp;
+    registers->known |= REGISTER_BIT(CPU_FP);
+}
+
+/* A compiled loop may have no way out but a call that hands it back to the interpreter. */
+static bool recover_by_hotspot_prologue(struct walker *walker)
+{
+    struct registers *caller = &walker->caller;
+    *caller = walker->registers;
+    memory_open(&walker->deriver.memory, (struct address_range){0, 0});
+    uint32_t size = code_hotspot_frame_size(&walker->deriver.memory, caller->pc);
+    assume_fp(caller, caller->value[CPU_SP] + size - 2 * WORD);
+    return size != 0 && recover_by_record_of(walker, caller);
+}
+
+bool recover_by_generated_code(struct walker *walker)
+{
+    if (walker->registers.interrupted) /* its frame may be half built or half gone */
+        return recover_by_epilogue(walker) || recover_by_hotspot_prologue(walker);
+    return recover_by_hotspot_prologue(walker) || recover_by_epilogue(walker);
 }
 
 /* The start of the function, or 0 if no table tells. Leaves the deriver ready to read its code. */
@@ -114,12 +144,6 @@ static bool call_may_enter(struct walker *walker, uintptr_t return_address, uint
         at = instruction.flow == FLOW_JUMP ? instruction.target : at + instruction.size;
     }
     return at == function;
-}
-
-static void assume_fp(struct registers *registers, uintptr_t fp)
-{
-    registers->value[CPU_FP] = fp;
-    registers->known |= REGISTER_BIT(CPU_FP);
 }
 
 static bool deduce_fp_from_prologue(struct walker *walker, struct registers *frame)

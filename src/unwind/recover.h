@@ -14,7 +14,7 @@ bool recover_by_frame_record(struct walker *walker);
 /* As if the interrupted function had no frame, like a stub that ends in a computed jump. */
 bool recover_without_frame(struct walker *walker);
 
-/* By the epilogue of generated code, which may change and so has no cached rule. */
+/* By the instructions of generated code, which may change and so has no cached rule. */
 bool recover_by_generated_code(struct walker *walker);
 
 /* By a rule that counts from the frame pointer, when that register is not known. */

@@ -49,6 +49,20 @@ public class Job {
     }
 }
 """
+# The loop is compiled while it runs, into code that has no way to return and no frame pointer.
+JAVA_LOOP = """
+public class Loop {
+    public static void main(String[] arguments) {
+        long sum = 0;
+        for (int i = 0; i < 20000000; i++) {
+            sum += i * 31L % 7;
+            if (i % 4000 == 0)
+                sum += java.nio.ByteBuffer.allocateDirect(10000).capacity();
+        }
+        System.out.println(sum);
+    }
+}
+"""
 
 
 def python(directory):
@@ -80,6 +94,11 @@ def java(directory):
     return "/usr/bin/java", "-XX:-UsePerfData", "Job.java"
 
 
+def java_loop(directory):
+    (directory / "Loop.java").write_text(JAVA_LOOP)
+    return "/usr/bin/java", "-XX:-UsePerfData", "Loop.java"
+
+
 def entry_point(program):
     """The program's file name, and the address that its ELF header says it starts at."""
     path = Path(program).resolve()
@@ -97,7 +116,8 @@ def is_root(frame, name, entry):
 
 @pytest.mark.parametrize("job, share", [
     (python, 0.999), (perl, 0.999), (git, 0.999), (clang, 0.999), (node, 0.95), (java, 0.95),
-], ids=["python", "perl", "git", "clang", "node", "java"])
+    (java_loop, 0.95),
+], ids=["python", "perl", "git", "clang", "node", "java", "java-loop"])
 def test_a_program_runs_unchanged_and_its_stacks_reach_their_root(host, job, share):
     argv = job(host.directory)
     bare = host.run(*argv, status=None)

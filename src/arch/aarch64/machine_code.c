@@ -30,3 +30,10 @@ bool code_is_uretprobe_trampoline(struct memory *code, uintptr_t pc)
 {
     return instruction_at(code, pc) == BRK_UPROBE;
 }
+
+uint32_t code_hotspot_frame_size(struct memory *code, uintptr_t pc)
+{
+    (void)code;
+    (void)pc;
+    return 0; /* its prologue on this CPU is not recognised */
+}

@@ -1,5 +1,7 @@
 #include "unwind/machine_code.h"
 
+#include "unwind/instruction.h"
+
 #define CODE_IS(code, address, text) code_is(code, address, text, sizeof(text) - 1)
 
 static bool code_is(struct memory *code, uintptr_t address, const char *expected, size_t size)
@@ -30,4 +32,31 @@ bool code_is_uretprobe_trampoline(struct memory *code, uintptr_t pc)
     /* int3, or since Linux 6.11: push %rax; push %rcx; push %r11; mov $335, %rax; syscall */
     return CODE_IS(code, pc, "\xcc") ||
            CODE_IS(code, pc, "\x50\x51\x41\x53\x48\xc7\xc0\x4f\x01\0\0\x0f\x05");
+}
+
+/* mov %eax, -PAGES(%rsp); push %rbp; sub $SIZE, %rsp */
+static uint32_t size_after_stack_probe(struct memory *code, uintptr_t push)
+{
+    enum { PROBE_SIZE = 7, PUSHED = 16 };
+    struct instruction subtraction;
+    bool matches = CODE_IS(code, push - PROBE_SIZE, "\x89\x84\x24\0") &&
+                   instruction_decode(code, push + 1, &subtraction) && subtraction.sp_change < 0;
+    return matches ? PUSHED - (uint32_t)subtraction.sp_change : 0;
+}
+
+uint32_t code_hotspot_frame_size(struct memory *code, uintptr_t pc)
+{
+    enum { LARGEST_METHOD = 64 << 10, PROBE_END_AND_PUSH = 0x4855ff, STRIDE = 6 };
+    uintptr_t word;
+    for (uintptr_t at = pc - sizeof word; pc - at < LARGEST_METHOD && memory_word(code, at, &word);
+         at -= STRIDE) {
+        for (unsigned byte = STRIDE; byte-- > 0;) {
+            if ((word >> (8 * byte) & 0xffffff) != PROBE_END_AND_PUSH)
+                continue;
+            uint32_t size = size_after_stack_probe(code, at + byte + 1);
+            if (size != 0)
+                return size;
+        }
+    }
+    return 0;
 }
