@@ -25,6 +25,7 @@ struct reply {
 int control_run(control_job *job, void *context, uint64_t patience_ns, struct reply *reply,
                 struct error *error);
 
-void control_after_fork_in_child(void);
+/* Returns whether this thread is itself in control_run. */
+bool control_after_fork_in_child(void);
 
 #endif

@@ -1,5 +1,7 @@
 #include "agent/dump.h"
 
+#include <signal.h>
+
 #include "agent/hooking.h"
 #include "agent/session.h"
 #include "base/sys.h"
@@ -77,13 +79,25 @@ static struct resolve_options resolve_options_for(const struct dump *dump)
     };
 }
 
-static int write_file(const char *pattern, const struct buffer *contents, struct error *error)
+static int name_and_write(const char *pattern, const struct buffer *contents, struct error *error)
 {
     struct output_naming naming = {sys_getpid(), time_for_name(), series.number,
                                    session.is_child || session.pid != sys_getpid()};
     char *path = ARENA_NEW(contents->arena, char, PATH_MAX);
     int result = output_expand(pattern, &naming, path, error);
     return result < 0 ? result : output_write(path, contents->data, contents->size, error);
+}
+
+/* A handler that forked meanwhile would have two processes write one file. Signals do not wait for
+ * a stream, whose reader may take for ever. */
+static int write_file(const char *pattern, const struct buffer *contents, struct error *error)
+{
+    if (output_is_stream(pattern))
+        return name_and_write(pattern, contents, error);
+    uint64_t before = sys_block_signals(SIGNALS_THAT_CAN_WAIT);
+    int result = name_and_write(pattern, contents, error);
+    sys_set_signal_mask(before);
+    return result;
 }
 
 static int write_report(const struct profile *profile, const struct command *options,

@@ -53,17 +53,42 @@ static void leave_mark(const char *prefix, const char *pid)
     __atomic_store_n(&environ, entries, __ATOMIC_RELEASE);
 }
 
+/* Whether the file of the parent's that has this name in /proc holds these bytes. */
+static bool parent_shows(const char *name, const char *wanted, size_t size)
+{
+    enum { LONGEST_FILE = 16 << 20 };
+    char path[40];
+    snprintf(path, sizeof path, "/proc/%d/%s", (int)SYS_CALL(SYS_getppid), name);
+    char *text = sys_map(LONGEST_FILE);
+    if (!text)
+        return false;
+    ssize_t length = sys_read_file(path, text, LONGEST_FILE);
+    bool is_found = length > 0 && memmem(text, (size_t)length, wanted, size);
+    sys_unmap(text, LONGEST_FILE);
+    return is_found;
+}
+
+/* Go, and bash on musl, pass on the environment that the kernel gave them, without our mark. */
+static bool parent_runs(const char *command)
+{
+    static const char agent[] = "/libhookprof";
+    const char *entry = command - strlen(COMMAND_PREFIX);
+    return parent_shows("environ", entry, strlen(entry) + 1) &&
+           parent_shows("maps", agent, strlen(agent));
+}
+
 struct origin environment_origin(const char *command)
 {
     char prefix[sizeof ROOT_PREFIX + 20];
     char pid[16];
     snprintf(prefix, sizeof prefix, ROOT_PREFIX "%08" PRIx32 ":",
              (uint32_t)hash_string(0, command));
-    snprintf(pid, sizeof pid, "%d:", (int)sys_getpid());
     const char *root = find_after(prefix);
+    bool is_unmarked_child = !root && parent_runs(command);
+    snprintf(pid, sizeof pid, "%d:", is_unmarked_child ? 0 : (int)sys_getpid());
     if (!root) {
         leave_mark(prefix, pid);
-        return (struct origin){.is_environment = true};
+        return (struct origin){.is_environment = true, .is_child = is_unmarked_child};
     }
     const char *directory = strstr(root, ":/");
     return (struct origin){.is_environment = true,

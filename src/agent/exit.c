@@ -4,9 +4,11 @@
 #include <stdlib.h>
 
 #include "agent/actions.h"
+#include "agent/hooking.h"
 #include "agent/notice.h"
 #include "base/roomy_stack.h"
 #include "base/sys.h"
+#include "event/sample.h"
 #include "recording/lane.h"
 #include "unwind/marks.h"
 
@@ -48,11 +50,15 @@ static void finish(void *context)
                                  &ending->reply, &ending->error);
 }
 
-static void at_exit(void)
+/* An abrupt exit is a program's way out of a deadlock or a broken heap, so it must wait for no
+ * lock.
+ */
+static void end_profile(bool is_abrupt)
 {
     if (!(session.is_running || session.owes_output) || session.pid != sys_getpid())
         return;
-    struct ending ending = {.is_in_handler = !session.owes_output || may_be_in_handler()};
+    struct ending ending = {.is_in_handler =
+                                is_abrupt || !session.owes_output || may_be_in_handler()};
     struct roomy_stack *stack = roomy_stack_new();
     if (stack)
         roomy_stack_call(stack, finish, &ending);
@@ -64,17 +70,52 @@ static void at_exit(void)
         notice_write(ending.reply.text);
 }
 
+/* glibc runs destructors from an exit handler that it registers just before main, and musl after
+ * the last handler. */
+#ifdef __GLIBC__
+enum { DESTRUCTORS_RUN_IN_A_HANDLER = true };
+#else
+enum { DESTRUCTORS_RUN_IN_A_HANDLER = false };
+#endif
+
+static bool destructors_have_begun;
+static bool awaits_destructors;
+
 static void after_exit_handlers(void *unused)
 {
     (void)unused;
-    at_exit();
+    /* Then this handler is older than glibc's, which is missing if a constructor called exit. */
+    bool is_last = DESTRUCTORS_RUN_IN_A_HANDLER && hooking_program_facts()->came_with_agent;
+    if (is_last || destructors_have_begun)
+        end_profile(false);
+    else
+        awaits_destructors = true;
+}
+
+/* Only at exit, since the agent is never unloaded. */
+__attribute__((destructor)) static void among_destructors(void)
+{
+    destructors_have_begun = true;
+    if (!awaits_destructors)
+        return;
+    sampling_suspend();
+    bool is_put_off =
+        DESTRUCTORS_RUN_IN_A_HANDLER && __cxa_atexit(after_exit_handlers, NULL, NULL) == 0;
+    sampling_unsuspend();
+    if (!is_put_off)
+        end_profile(false);
+}
+
+static void after_quick_exit_handlers(void)
+{
+    end_profile(true);
 }
 
 void exit_follow(void)
 {
     /* Tied to no library, so that it runs after the destructors of all of them. */
     __cxa_atexit(after_exit_handlers, NULL, NULL);
-    at_quick_exit(at_exit);
+    at_quick_exit(after_quick_exit_handlers);
 }
 
 static void before_exit_handlers(void *unused)
@@ -94,7 +135,7 @@ void exit_guard_stderr(void)
 static void at_abrupt_exit(void)
 {
     if (session.owes_output)
-        at_exit();
+        end_profile(true);
 }
 
 DEFINE_HOOK(_exit, , void, (int status), at_abrupt_exit(); real(status))

@@ -5,6 +5,8 @@
 
 #include "agent/control.h"
 #include "agent/session.h"
+#include "base/loader_gate.h"
+#include "base/sys.h"
 #include "event/sources.h"
 #include "hook/loader.h"
 #include "hook/patcher.h"
@@ -14,25 +16,41 @@ static void before_fork(void)
 {
     sources_before_fork();
     patcher_before_fork();
+    loader_gate_before_fork();
     lanes_before_fork();
 }
 
 static void after_fork_in_parent(void)
 {
     lanes_after_fork_in_parent();
+    loader_gate_after_fork_in_parent();
     patcher_after_fork_in_parent();
     sources_after_fork_in_parent();
+}
+
+/* Returns whether this thread was in the middle of a sample. */
+static bool forget_other_threads(void)
+{
+    loader_gate_after_fork_in_child();
+    patcher_after_fork_in_child();
+    loader_after_fork_in_child();
+    return lanes_after_fork_in_child();
 }
 
 static void after_fork_in_child(void)
 {
     int saved_errno = errno;
-    bool is_in_sample = lanes_after_fork_in_child();
-    control_after_fork_in_child();
-    patcher_after_fork_in_child();
-    loader_after_fork_in_child();
-    session_restart_in_child(is_in_sample);
+    bool is_in_sample = forget_other_threads();
+    /* A job that the forking handler interrupted goes on with the parent's profile. */
+    if (!control_after_fork_in_child())
+        session_restart_in_child(is_in_sample);
     errno = saved_errno;
+}
+
+void fork_catch_up(void)
+{
+    if (session.pid != 0 && session.pid != sys_getpid())
+        session_restart_in_child(forget_other_threads());
 }
 
 int fork_follow(void)

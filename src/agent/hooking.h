@@ -17,6 +17,7 @@ int hooking_apply(const struct command *command, enum hook_demand demand, bool i
 struct program_facts {
     module_id main_module;
     bool defines_allocator;
+    bool came_with_agent; /* the agent was preloaded or linked, not opened later */
     uint32_t unresolved_marks;
     void *cxx_demangler; /* in a library that cannot be unloaded; or NULL */
 };

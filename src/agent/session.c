@@ -157,10 +157,13 @@ void session_stop(void)
 void session_restart_in_child(bool is_in_sample)
 {
     struct recording *recording = atomic_exchange(&session.recording, NULL);
-    if (recording)
-        (is_in_sample ? recording_abandon : recording_destroy)(recording);
+    if (recording && !is_in_sample)
+        recording_destroy(recording);
+    else if (recording && is_collected(&session.command))
+        recording_make_private(recording);
     sources_after_fork_in_child();
     sources_discard();
+    session.pid = sys_getpid();
     session.is_child = true;
     session.owes_output = false;
     session.has_timed_out = false;

@@ -98,8 +98,8 @@ void heap_blocks_add(struct lane *lane, struct site_entry *site, const struct sa
                                              .site = live.site});
 }
 
-/* Whether the block was sampled and has left the table. */
-static inline bool take_out(struct lane *lane, uint64_t key, struct live_block *block)
+/* Whether the block was sampled and has left the table. Otherwise it may set `noted_at`. */
+static inline bool take_out(struct lane *lane, uint64_t key, struct moving_block *taken)
 {
     if (key <= LIVE_KEY_RESERVED || !lane->recording->live_roots)
         return false;
@@ -110,9 +110,10 @@ static inline bool take_out(struct lane *lane, uint64_t key, struct live_block *
     if (UNLIKELY(!recording_is_running(lane->recording))) {
         atomic_store(&has_frees_to_settle, true);
         live_set_key(slot, key | LIVE_KEY_FREED_WHILE_STOPPED);
+        taken->noted_at = slot.key;
         return false;
     }
-    *block = *slot.block;
+    taken->block = *slot.block;
     live_set_key(slot, LIVE_KEY_EMPTY);
     return true;
 }
@@ -122,9 +123,9 @@ void heap_blocks_release(uint64_t key)
     struct lane *lane = lane_enter();
     if (!lane)
         return;
-    struct live_block block;
-    if (take_out(lane, key, &block))
-        account_release(lane, key, &block, 0);
+    struct moving_block taken;
+    if (take_out(lane, key, &taken))
+        account_release(lane, key, &taken.block, 0);
     lane_leave(lane);
 }
 
@@ -133,7 +134,8 @@ void heap_blocks_begin_move(uint64_t key, struct moving_block *moving)
     struct lane *lane = lane_enter();
     if (!lane)
         return;
-    if (take_out(lane, key, &moving->block)) {
+    moving->noted_at = NULL;
+    if (take_out(lane, key, moving) || moving->noted_at) {
         moving->key = key;
         moving->recording_serial = lane->recording->serial;
         moving->time_ns = log_is_kept(lane->recording) ? sys_monotonic_ns() : 0;
@@ -141,20 +143,32 @@ void heap_blocks_begin_move(uint64_t key, struct moving_block *moving)
     lane_leave(lane);
 }
 
+static void end_move(struct lane *lane, const struct moving_block *moving, bool was_released)
+{
+    uint64_t note = moving->key | LIVE_KEY_FREED_WHILE_STOPPED;
+    if (moving->noted_at) {
+        if (!was_released && atomic_compare_exchange_strong(moving->noted_at, &note, moving->key))
+            change_filter(moving->key, +1);
+    } else if (was_released || !insert(lane, moving->key, &moving->block)) {
+        account_release(lane, moving->key, &moving->block, moving->time_ns);
+    }
+}
+
 void heap_blocks_end_move(const struct moving_block *moving, bool was_released)
 {
     struct lane *lane = lane_enter();
     if (!lane)
         return;
-    if (lane->recording->serial == moving->recording_serial &&
-        (was_released || !insert(lane, moving->key, &moving->block)))
-        account_release(lane, moving->key, &moving->block, moving->time_ns);
+    if (lane->recording->serial == moving->recording_serial)
+        end_move(lane, moving, was_released);
     lane_leave(lane);
 }
 
 static void settle_block(void *lane, struct live_slot slot, uint64_t key)
 {
-    if (key & LIVE_KEY_FREED_WHILE_STOPPED) {
+    /* A realloc that failed may be taking its note back. */
+    if (key & LIVE_KEY_FREED_WHILE_STOPPED &&
+        atomic_compare_exchange_strong(slot.key, &key, LIVE_KEY_RESERVED)) {
         account_release(lane, key, slot.block, 0);
         live_set_key(slot, LIVE_KEY_EMPTY);
     }

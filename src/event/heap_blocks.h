@@ -41,6 +41,7 @@ struct moving_block {
     uint64_t recording_serial;
     uint64_t time_ns;
     struct live_block block;
+    _Atomic uint64_t *noted_at; /* in a stopped profile, where it stays and is noted as freed */
 };
 
 void heap_blocks_begin_move(uint64_t key, struct moving_block *moving);

@@ -9,8 +9,9 @@
 enum { LANE_COUNT = 32768 };
 enum { DRAIN_PATIENCE_NS = NS_PER_SECOND, DRAIN_STEP_NS = 50 * NS_PER_US };
 
-/* Draining waits for a mark to go, as a busy thread may retake its lane before it is seen free. */
-enum lane_state { LANE_FREE, LANE_TAKEN, LANE_AWAITED };
+/* Draining waits for a mark to go, as a busy thread may retake its lane before it is seen free. It
+ * waits only once for a lane whose thread may never come back. */
+enum lane_state { LANE_FREE, LANE_TAKEN, LANE_AWAITED, LANE_GIVEN_UP };
 
 static struct lane lanes[LANE_COUNT];
 static _Atomic uint32_t lanes_ever_used;
@@ -24,7 +25,7 @@ static struct recording *_Atomic *_Atomic current = &no_recording;
 
 static THREAD_LOCAL struct {
     uint16_t usual_lane;
-    uint8_t lanes_held;
+    uint16_t lanes_held; /* with those that a handler jumped out of */
     bool is_forking;
 } self;
 
@@ -141,22 +142,25 @@ static uint32_t lanes_to_check(void)
     return (uint32_t)max_u64(atomic_load(&lanes_ever_used), 1);
 }
 
+static void change_state(struct lane *lane, uint32_t from, enum lane_state to)
+{
+    atomic_compare_exchange_strong(&lane->state, &from, to);
+}
+
 bool lanes_drain(void)
 {
     uint32_t count = lanes_to_check();
-    for (uint32_t i = 0; i < count; i++) {
-        uint32_t expected = LANE_TAKEN;
-        atomic_compare_exchange_strong(&lanes[i].state, &expected, LANE_AWAITED);
-    }
+    for (uint32_t i = 0; i < count; i++)
+        change_state(&lanes[i], LANE_TAKEN, LANE_AWAITED);
     uint64_t deadline = sys_monotonic_ns() + DRAIN_PATIENCE_NS;
+    bool is_drained = true;
     for (uint32_t i = 0; i < count; i++) {
-        while (atomic_load(&lanes[i].state) == LANE_AWAITED) {
-            if (sys_monotonic_ns() > deadline)
-                return false;
+        while (atomic_load(&lanes[i].state) == LANE_AWAITED && sys_monotonic_ns() < deadline)
             sys_sleep_ns(DRAIN_STEP_NS);
-        }
+        change_state(&lanes[i], LANE_AWAITED, LANE_GIVEN_UP);
+        is_drained &= atomic_load(&lanes[i].state) != LANE_GIVEN_UP;
     }
-    return true;
+    return is_drained;
 }
 
 void lanes_before_fork(void)
@@ -173,9 +177,9 @@ bool lanes_after_fork_in_child(void)
 {
     lanes_connect(NULL);
     self.is_forking = false;
-    if (self.lanes_held > 0)
-        return true;
+    bool is_in_lane = self.lanes_held > 0;
     for (uint32_t i = 0; i < lanes_to_check(); i++)
-        atomic_store(&lanes[i].state, LANE_FREE);
-    return false;
+        if (atomic_load(&lanes[i].state) != LANE_FREE)
+            atomic_store(&lanes[i].state, is_in_lane ? LANE_GIVEN_UP : LANE_FREE);
+    return is_in_lane;
 }

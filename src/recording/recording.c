@@ -90,10 +90,16 @@ void recording_destroy(struct recording *recording)
     sys_unmap(recording, recording->settings.capacity);
 }
 
-void recording_abandon(struct recording *recording)
+void recording_make_private(struct recording *recording)
 {
-    SYS_CALL(SYS_mmap, recording, recording->settings.capacity, PROT_READ | PROT_WRITE,
-             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+    uint64_t capacity = recording->settings.capacity;
+    void *copy = sys_map(capacity);
+    if (!copy)
+        return;
+    memcpy(copy, recording, recording->used);
+    if (SYS_CALL(SYS_mremap, copy, capacity, capacity, MREMAP_MAYMOVE | MREMAP_FIXED, recording) <
+        0)
+        sys_unmap(copy, capacity);
 }
 
 ref_t recording_allocate(struct recording *recording, size_t size, enum memory_use use)

@@ -12,8 +12,9 @@
 int recording_create(const struct recording_settings *settings, int fd, struct recording **created);
 void recording_destroy(struct recording *recording);
 
-/* Replaces it by private zeros, for when code that is writing to it may yet go on. */
-void recording_abandon(struct recording *recording);
+/* Puts a copy in place of a shared one, for a child whose interrupted sample may yet go on. Without
+ * memory for that, the one sample goes to the parent's recording. */
+void recording_make_private(struct recording *recording);
 
 /* The last eighth of the capacity is for live blocks, so that leaks are still tracked when there
  * is no room for another stack. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/loader_gate.h"
 #include "base/roomy_stack.h"
 
 enum { LONGEST_PATH = 512, LONGEST_SYMBOL = 4096, USUAL_OUTPUT = 64 << 10 };
@@ -27,7 +28,7 @@ static void *open_runtime(bool may_load)
 {
     char path[LONGEST_PATH];
     /* The handle reaches a library opened with RTLD_LOCAL, and keeps it from being unloaded. */
-    if (dl_iterate_phdr(copy_runtime_path, path))
+    if (loader_gate_iterate(copy_runtime_path, path))
         return dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
     if (!may_load)
         return NULL;

@@ -9,6 +9,7 @@
 
 #include "base/buffer.h"
 #include "base/crc32.h"
+#include "base/loader_gate.h"
 #include "base/sys.h"
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
@@ -81,8 +82,8 @@ static bool read_elf(const struct search *search, const char *path, const struct
         elf_parse_copy(copy, elf);
         if (copy->is_stale)
             return false;
-        may_map =
-            search->may_be_loaded && dl_iterate_phdr(has_program_headers, &elf->program_headers);
+        may_map = search->may_be_loaded &&
+                  loader_gate_iterate(has_program_headers, &elf->program_headers);
     }
     if (may_map) {
         struct bytes image;
