@@ -23,7 +23,7 @@ FRAME static uint64_t mix_registers(uint32_t seed)
     for (uint32_t round = 0; round < ROUNDS; round++) {
         UNROLLED for (int i = 0; i < VECTORS; i++) vectors[i] += vectors[(i + 1) % VECTORS] >> 3;
         UNROLLED for (int i = 0; i < WORDS; i++) words[i] += words[(i + 1) % WORDS] ^ round;
-        real = real / 3 + words[0] % 1000;
+        real = real / 3 + (double)(words[0] % 1000);
     }
     UNROLLED for (int i = 1; i < VECTORS; i++) vectors[0] ^= vectors[i];
     uint64_t sum;

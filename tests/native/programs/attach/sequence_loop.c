@@ -6,6 +6,7 @@
 
 /* Returns false if the kernel aborted it. The kernel clears the thread's pointer to the sequence
  * when it finds the thread outside, so a completed run that lacks the pointer has been left. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): the assembly writes through it */
 FRAME static bool run_sequence(struct rseq *area, uint64_t *pointer_at_end)
 {
     __asm__ goto(".pushsection .data.rel.ro, \"aw\"\n"

@@ -68,7 +68,9 @@ int main(int argc, char **argv)
         run_fiber();
 #endif
     } else {
-        keep(malloc(77777)); /* waiting_allocator.c waits in this one */
+        void *block = malloc(77777); /* waiting_allocator.c waits in this one */
+        keep(block);
+        free(block);
     }
     return sleep_until_the_end();
 }

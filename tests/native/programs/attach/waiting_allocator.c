@@ -24,21 +24,21 @@ FRAME void *malloc(size_t size)
     return block;
 }
 
-void free(void *block)
+void free(void *ptr)
 {
-    (void)block;
+    (void)ptr;
 }
 
-void *calloc(size_t count, size_t size)
+void *calloc(size_t nmemb, size_t size)
 {
-    return malloc(count * size);
+    return malloc(nmemb * size);
 }
 
-void *realloc(void *block, size_t size)
+void *realloc(void *ptr, size_t size)
 {
     size_t old_size = 0;
-    if (block)
-        memcpy(&old_size, (char *)block - HEADER, sizeof old_size);
+    if (ptr)
+        memcpy(&old_size, (char *)ptr - HEADER, sizeof old_size);
     void *moved = malloc(size);
-    return block ? memcpy(moved, block, old_size < size ? old_size : size) : moved;
+    return ptr ? memcpy(moved, ptr, old_size < size ? old_size : size) : moved;
 }
