@@ -12,6 +12,7 @@
 struct splice {
     struct runtime_stack stack;
     uint32_t roles;
+    uint32_t depth; /* the walk's capacity is one more, to tell where the last frame ends */
     bool keeps_interpreter;
     frame_t *listed;
 
@@ -20,7 +21,7 @@ struct splice {
     module_id interpreter;         /* or MODULE_NONE */
     bool has_placed;
     uint32_t next_native;
-    uint32_t merged_count; /* above the walk's capacity if the stack is cut */
+    uint32_t merged_count; /* above `depth` if the stack is cut */
     frame_t *merged;
     uintptr_t *merged_stack_pointers;
 };
@@ -123,8 +124,11 @@ bool splice_begin(struct lane *lane, struct walk *walk, pid_t tid, enum profiler
     splice->listed = (frame_t *)(splice + 1);
     splice->merged = splice->listed + room;
     splice->merged_stack_pointers = splice->merged + room;
-    if (stack->wants_frames && (splice->roles & ROLES_OF_LISTERS))
+    splice->depth = walk->capacity;
+    if (stack->wants_frames && (splice->roles & ROLES_OF_LISTERS)) {
         walk->stack_pointers = splice->merged_stack_pointers + room;
+        walk->capacity = room;
+    }
     if (splice->roles > ROLES_OF_LISTERS)
         walk->step_generated = step_generated;
     walk->stepper_context = splice;
@@ -134,7 +138,7 @@ bool splice_begin(struct lane *lane, struct walk *walk, pid_t tid, enum profiler
 static void emit(struct splice *splice, frame_t frame, uintptr_t sp)
 {
     uint32_t index = splice->merged_count++;
-    if (index < splice->stack.walk->capacity) {
+    if (index < splice->depth) {
         splice->merged[index] = frame;
         splice->merged_stack_pointers[index] = sp;
     }
@@ -236,16 +240,16 @@ static void merge(struct splice *splice, const struct runtime *runtime, struct w
     splice->has_placed = false;
     splice->next_native = splice->merged_count = 0;
     splice->stack.frames = splice->listed;
-    splice->stack.capacity = walk->capacity;
+    splice->stack.capacity = splice->depth;
     int saved_errno = enter_callback(splice);
     runtime->calls.list_frames(runtime->calls.context, &splice->stack.shown);
     leave_callback(saved_errno);
     if (!splice->has_placed && splice->stack.count == 0)
         return;
     emit_rest(splice);
-    if (splice->merged_count > walk->capacity)
+    if (splice->merged_count > splice->depth)
         walk->end = WALK_END_DEPTH_LIMIT;
-    walk->count = (uint32_t)min_u64(splice->merged_count, walk->capacity);
+    walk->count = (uint32_t)min_u64(splice->merged_count, splice->depth);
     memcpy(walk->frames, splice->merged, walk->count * sizeof *walk->frames);
     memcpy(walk->stack_pointers, splice->merged_stack_pointers, walk->count * sizeof(uintptr_t));
 }
@@ -258,4 +262,8 @@ void splice_end(struct walk *walk)
     for (uint32_t i = 0; i < MOST_RUNTIMES; i++)
         if (splice->roles & ROLE_FIRST_LISTER << i)
             merge(splice, &runtimes[i], walk);
+    if (walk->count > splice->depth) {
+        walk->count = splice->depth;
+        walk->end = WALK_END_DEPTH_LIMIT;
+    }
 }

@@ -1,0 +1,113 @@
+"""CPython's frames, checked against its own tracebacks."""
+import subprocess
+
+import pytest
+
+from cli_support import finish, read_line, stage  # noqa: F401
+from harness import needs_debian_binaries
+from runtimes import (SOURCES, from_conda, in_order, read_samples, sample_of_size, share,
+                      tracebacks)
+
+pytestmark = needs_debian_binaries
+DEBIANS = "/usr/bin/python3"
+LOOP = "_PyEval_EvalFrameDefault"
+
+
+@pytest.fixture(params=["3.11", "3.12", "3.13", "3.14"])
+def python(request):
+    if request.param == "3.11":
+        return DEBIANS
+    return from_conda(f"python={request.param}") / "bin" / "python3"
+
+
+def run(host, command, *argv, **options):
+    result = host.hookprof("run", "-e", f"{command},metrics=out.metrics", "-o", "out.pb.gz",
+                           "--", *argv, **options)
+    samples = read_samples(host.directory / "out.pb.gz")
+    return result.stdout, [sample for sample in samples if sample.functions != ["[unsampled]"]]
+
+
+def leaks(host, command, *python):
+    stdout, samples = run(host, f"nativemem=256k,{command}", *python, SOURCES / "leaks.py")
+    cases = tracebacks(stdout)
+    assert len(cases) == 34
+    return {case: (sample_of_size(samples, size), frames) for case, (size, frames) in cases.items()}
+
+
+def test_each_leak_has_pythons_own_traceback(host, python):
+    cases = leaks(host, "cstack=vm", python)
+    for case, (sample, frames) in cases.items():
+        assert sample.named == frames, case
+        assert LOOP not in sample.functions, case
+    assert in_order(cases["callback from C"][0].functions,
+                    "_start", "main", "ffi_call", "compare", "leak", "ffi_call")
+    assert host.counters("out.metrics")["runtime_stacks_unreadable"] == 0
+
+
+def test_vmx_keeps_the_interpreters_frames_too(host, python):
+    cases = leaks(host, "cstack=vmx", python)
+    for case, (sample, frames) in cases.items():
+        assert sample.named == frames, case
+    assert in_order(cases["callback from C"][0].functions,
+                    LOOP, "<module>", "main", "ffi_call", LOOP, "compare", "leak", "ffi_call")
+
+
+def test_the_default_is_native_frames_alone(host):
+    _, samples = run(host, "nativemem=256k", DEBIANS, SOURCES / "leaks.py")
+    assert any(LOOP in s.functions for s in samples) and not any(s.named for s in samples)
+
+
+def test_a_cut_stack_keeps_its_innermost_frames(host):
+    sample, frames = leaks(host, "cstack=vm,depth=40", DEBIANS)["deep"]
+    assert len(sample.frames) == 41 and sample.functions[0] == "[truncated]"
+    assert len(sample.named) > 20 and sample.named[1:] == frames[-len(sample.named) + 1:]
+
+
+def test_a_libpython_that_is_opened_later_is_found(host):
+    program = host.program("runtime/embed_python.c", "-ldl")
+    for case, (sample, frames) in leaks(host, "cstack=vm", program, "libpython3.11.so.1.0").items():
+        assert sample.named == frames, case
+
+
+def test_every_event_has_pythons_frames(host, python):
+    _, samples = run(host, "nativemem=4k,cpu=1ms,wall=10ms,natsock=0,nativelock,mmap,cstack=vm",
+                     python, SOURCES / "busy.py", env={"PYTHONMALLOC": "malloc"})
+    spinning = [sample for sample in samples if "spinner" in sample.functions]
+    churning = [sample for sample in spinning if "churn" in sample.functions]
+    assert sum(sample.values["cpu"] for sample in churning) > 150e6
+    assert sum(sample.values["alloc_space"] for sample in churning) > 1e6
+    assert all(in_order(s.functions, "start_thread", "Thread.run", "spinner") for s in spinning)
+    assert share(samples, "cpu", lambda s: LOOP in s.functions and not s.named) < 0.05
+    for function, line in ("sleeper", 11), ("receiver", 15):
+        waiting = [sample for sample in samples if function in sample.functions]
+        assert sum(sample.values["wall"] for sample in waiting) > 200e6
+        assert share(waiting, "wall", lambda s: s.named[-1].line == line) > 0.9
+    assert {s.named[-1].function for s in samples if s.values["socket_bytes"]} == {"main", "receiver"}
+
+
+def test_the_child_of_a_fork_has_pythons_frames_while_it_is_blocked(host):
+    _, samples = run(host, "wall=10ms,cstack=vm", DEBIANS, SOURCES / "busy.py", "fork")
+    assert sum(s.values["wall"] for s in samples if in_order(s.functions, "main", "Thread.join")) > 2e8
+
+
+def test_threads_that_outlive_the_interpreter_are_unharmed(host, python):
+    library = host.library("runtime/allocate_for_ever.c")
+    _, samples = run(host, "nativemem=0,cpu=1ms,cstack=vm", python, SOURCES / "daemons.py", library,
+                     env={"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"})
+    depths = {s.functions.count("descend") for s in samples if "allocate_for_ever" in s.functions}
+    assert 501 in depths
+    assert 0 in depths or "3.14" in str(python)  # which no longer frees their states
+
+
+def test_attach_shows_pythons_frames(host, stage):
+    script = ("import ctypes\ndef leak(): ctypes.CDLL('libc.so.6').malloc(20000000)\n"
+              "print(flush=True); input(); leak(); print(flush=True); input()")
+    process = stage.spawn(DEBIANS, "-c", script, stdin=subprocess.PIPE)
+    read_line(process.stdout)
+    attachment = stage.attach(process.pid, "-e", "nativemem,cstack=vm", "-o", "out.pb.gz")
+    print(file=process.stdin, flush=True)
+    read_line(process.stdout)
+    print(file=process.stdin, flush=True)
+    finish(attachment)
+    sample = sample_of_size(read_samples(host.directory / "out.pb.gz"), 20000000)
+    assert sample.named == [("<module>", "<string>", 3), ("leak", "<string>", 2)]
