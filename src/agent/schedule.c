@@ -79,7 +79,7 @@ static bool start_thread(pthread_t *thread, void *(*routine)(void *), void *argu
 static void introduce(const char *name)
 {
     SYS_CALL(SYS_prctl, PR_SET_NAME, name);
-    timers_welcome(ROLE_AGENT);
+    timers_welcome(ROLE_AGENT, 0);
 }
 
 static void *watch_wall(void *argument)
@@ -259,7 +259,8 @@ static void start(const struct command *command)
             command->timeout_ns ? next_plan.start_ns + command->timeout_ns : SYS_NO_DEADLINE;
     if (!is_in_fork_handler)
         start_keeper();
-    else if (self.is_in_hooked_fork)
+    /* qemu-user may abort when the child of a threaded process starts a thread. */
+    else if (self.is_in_hooked_fork && !tasks_are_emulated())
         self.after_fork_returns = start_keeper;
     else
         report_no_thread();

@@ -59,6 +59,13 @@ static uint64_t next_tick_ns(const struct timed_thread *thread)
     return thread->first_tick_ns + thread->ticks_counted * timer_settings.period_ns;
 }
 
+static uint64_t count_ticks_due(struct timed_thread *thread, uint64_t now_ns)
+{
+    if (now_ns < thread->first_tick_ns)
+        return 0;
+    return count_up_to(thread, (now_ns - thread->first_tick_ns) / timer_settings.period_ns + 1);
+}
+
 static void explain_up_to(struct timed_thread *thread, uint64_t cpu_ns)
 {
     if (cpu_ns <= thread->settled_ns)
@@ -77,10 +84,10 @@ static bool grant(struct cpu_grace *grace, uint64_t overdue_ns)
     return true;
 }
 
-static void record_lost_ticks(pid_t tid, uint64_t ticks)
+static void record_lost_ticks(const struct timed_thread *thread, uint64_t ticks)
 {
-    if (ticks > 0 && timer_settings.records_cpu)
-        record_unsampled(tid, (struct ticks){EVENT_CPU, ACTIVITY_NONE, ticks});
+    if (timer_settings.records_cpu)
+        record_unsampled(thread, (struct ticks){EVENT_CPU, ACTIVITY_NONE, ticks});
 }
 
 bool cpu_settle(struct timed_thread *thread, struct cpu_grace *grace)
@@ -98,9 +105,19 @@ bool cpu_settle(struct timed_thread *thread, struct cpu_grace *grace)
     if (thread->role == ROLE_AGENT || now_ns < due_ns ||
         (thread->timer != NO_TIMER && grant(grace, now_ns - due_ns)))
         return true;
-    uint64_t ticks_due = (now_ns - thread->first_tick_ns) / period_ns + 1;
-    record_lost_ticks(thread->tid, count_up_to(thread, ticks_due));
+    record_lost_ticks(thread, count_ticks_due(thread, now_ns));
     return true;
+}
+
+void cpu_settle_own_end(struct timed_thread *thread)
+{
+    uint64_t now_ns;
+    if (!task_cpu_ns(thread->tid, &now_ns))
+        return;
+    explain_up_to(thread, now_ns);
+    uint64_t ticks = count_ticks_due(thread, now_ns);
+    if (timer_settings.records_cpu)
+        record_last_ticks(thread, (struct ticks){EVENT_CPU, ACTIVITY_NONE, ticks});
 }
 
 void cpu_settle_process(uint64_t process_ns)
@@ -110,7 +127,7 @@ void cpu_settle_process(uint64_t process_ns)
     books.explained_ns += ticks * timer_settings.period_ns;
     books.last_process_ns = process_ns;
     books.ticks_since = 0;
-    record_lost_ticks(0, ticks);
+    record_lost_ticks(NULL, ticks);
 }
 
 bool cpu_time_is_unexplained(void)

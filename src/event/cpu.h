@@ -34,6 +34,9 @@ uint64_t cpu_claim_ticks(struct timed_thread *thread, uint64_t ticks);
 /* Counts the thread's overdue ticks; all that are due if `grace` is NULL. False if it is gone. */
 bool cpu_settle(struct timed_thread *thread, struct cpu_grace *grace);
 
+/* For the calling thread, which is ending with its timer in working order. */
+void cpu_settle_own_end(struct timed_thread *thread);
+
 /* After each thread was settled. The process's clock was read before theirs. */
 void cpu_settle_process(uint64_t process_ns);
 

@@ -62,18 +62,20 @@ static void arm(struct timed_thread *thread)
     }
 }
 
-static void enrol(pid_t tid, enum thread_role role)
+/* NULL if the thread is gone, or there is no room. */
+static struct timed_thread *enrol(pid_t tid, enum thread_role role)
 {
     uint64_t cpu_ns;
     if (!task_cpu_ns(tid, &cpu_ns))
-        return;
+        return NULL;
     struct timed_thread *thread = roster_add(tid, role);
     if (!thread) {
         count_event(COUNTER_TIMERS_FAILED, 1);
-        return;
+        return NULL;
     }
     thread->settled_ns = cpu_ns;
     arm(thread);
+    return thread;
 }
 
 static void enrol_if_new(pid_t tid)
@@ -82,17 +84,34 @@ static void enrol_if_new(pid_t tid)
         enrol(tid, ROLE_SAMPLED);
 }
 
+static struct ticks take_wall_ticks_owed(struct timed_thread *thread)
+{
+    return (struct ticks){EVENT_WALL, ACTIVITY_RUNNING,
+                          atomic_exchange(&thread->wall_ticks_owed, 0)};
+}
+
 static void record_wall_ticks_owed(struct timed_thread *thread)
 {
-    uint64_t ticks = atomic_exchange(&thread->wall_ticks_owed, 0);
-    if (ticks > 0 && thread->role != ROLE_AGENT)
-        record_unsampled(thread->tid, (struct ticks){EVENT_WALL, ACTIVITY_RUNNING, ticks});
+    if (thread->role != ROLE_AGENT)
+        record_unsampled(thread, take_wall_ticks_owed(thread));
 }
 
 static void dismiss(struct timed_thread *thread)
 {
     cpu_settle(thread, NULL);
     record_wall_ticks_owed(thread);
+    roster_remove(thread);
+}
+
+static void dismiss_self(struct timed_thread *thread)
+{
+    record_own_name();
+    if (thread->timer == NO_TIMER || roster_holder_blocks(timer_signal())) {
+        dismiss(thread);
+        return;
+    }
+    cpu_settle_own_end(thread);
+    record_last_ticks(thread, take_wall_ticks_owed(thread));
     roster_remove(thread);
 }
 
@@ -105,14 +124,12 @@ static void farewell(void *round)
     if (!lock_if_running(roster_lock))
         return;
     struct timed_thread *thread = roster_find(sys_gettid());
-    if (thread) {
-        record_own_name();
-        dismiss(thread);
-    }
+    if (thread)
+        dismiss_self(thread);
     roster_unlock();
 }
 
-void timers_welcome(enum thread_role role)
+void timers_welcome(enum thread_role role, uintptr_t routine)
 {
     if (!lock_if_running(roster_lock))
         return;
@@ -121,7 +138,9 @@ void timers_welcome(enum thread_role role)
     struct timed_thread *earlier = roster_find(tid);
     if (earlier)
         dismiss(earlier);
-    enrol(tid, role);
+    struct timed_thread *thread = enrol(tid, role);
+    if (thread)
+        thread->routine = routine;
     roster_unlock();
     int saved_errno = errno;
     sampling_suspend();

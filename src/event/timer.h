@@ -22,7 +22,7 @@ extern INTERNAL struct timer_settings timer_settings;
 extern struct hook_family timer_hooks;
 
 /* The calling thread has begun. Its end is noticed too. Not for signal handlers. */
-void timers_welcome(enum thread_role role);
+void timers_welcome(enum thread_role role, uintptr_t routine);
 
 /* The calling thread must get no more signals. */
 void timers_spare(void);

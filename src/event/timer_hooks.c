@@ -1,6 +1,7 @@
 /* The calls by which a program starts threads, or would come to notice the sampling signal. */
 #include <pthread.h>
 
+#include "base/sys.h"
 #include "event/timer.h"
 #include "event/timer_signal.h"
 
@@ -9,6 +10,8 @@
 struct launch {
     hook_function *_Atomic routine; /* NULL while it is vacant */
     void *argument;
+    enum thread_role role;
+    int signal_to_open; /* or 0 */
 };
 
 enum { LAUNCH_COUNT = 4096 };
@@ -16,7 +19,8 @@ enum { LAUNCH_COUNT = 4096 };
 static struct launch launches[LAUNCH_COUNT];
 static atomic_bool has_launched;
 
-static struct launch *book_launch(hook_function *routine, void *argument)
+static struct launch *book_launch(hook_function *routine, void *argument, enum thread_role role,
+                                  int signal_to_open)
 {
     has_launched = true;
     for (size_t i = 0; routine && i < LAUNCH_COUNT; i++) {
@@ -24,6 +28,8 @@ static struct launch *book_launch(hook_function *routine, void *argument)
         if (!launches[i].routine &&
             atomic_compare_exchange_strong(&launches[i].routine, &vacant, routine)) {
             launches[i].argument = argument;
+            launches[i].role = role;
+            launches[i].signal_to_open = signal_to_open;
             return &launches[i];
         }
     }
@@ -33,8 +39,11 @@ static struct launch *book_launch(hook_function *routine, void *argument)
 static hook_function *arrive(struct launch *launch, void **argument)
 {
     *argument = launch->argument;
+    enum thread_role role = launch->role;
+    if (launch->signal_to_open)
+        sys_unblock_signals(SIGNAL_BIT(launch->signal_to_open));
     hook_function *routine = atomic_exchange(&launch->routine, NULL);
-    timers_welcome(ROLE_SAMPLED);
+    timers_welcome(role, (uintptr_t)routine);
     return routine;
 }
 
@@ -60,14 +69,33 @@ static int begin_c11_thread(void *argument)
     return routine(argument);
 }
 
+/* musl allows stacks on which the kernel's signal frame would not fit. */
+static enum thread_role role_for(const pthread_attr_t *options)
+{
+    enum { SMALLEST_STACK = 16 << 10 };
+    size_t size = 0;
+    if (options)
+        pthread_attr_getstacksize(options, &size);
+    return size > 0 && size < SMALLEST_STACK ? ROLE_SPARED : ROLE_SAMPLED;
+}
+
+/* musl starts a C11 thread with every signal blocked, whatever its creator's mask. */
+static int signal_if_open(void)
+{
+    int signal = timer_signal();
+    return signal && !(sys_block_signals(0) & SIGNAL_BIT(signal)) ? signal : 0;
+}
+
 DEFINE_HOOK(pthread_create, , int,
             (pthread_t * id, const pthread_attr_t *options, posix_routine *routine, void *argument),
-            struct launch *launch = book_launch((hook_function *)routine, argument);
+            struct launch *launch = book_launch((hook_function *)routine, argument,
+                                                role_for(options), 0);
             return launch ? launched(launch, real(id, options, begin_posix_thread, launch))
                           : real(id, options, routine, argument))
 
 DEFINE_HOOK(thrd_create, , int, (void *id, c11_routine *routine, void *argument),
-            struct launch *launch = book_launch((hook_function *)routine, argument);
+            struct launch *launch = book_launch((hook_function *)routine, argument, ROLE_SAMPLED,
+                                                signal_if_open());
             return launch ? launched(launch, real(id, begin_c11_thread, launch))
                           : real(id, routine, argument))
 

@@ -2,13 +2,24 @@
 
 #include <sys/prctl.h>
 
+#include "agent/command.h"
 #include "base/sys.h"
 #include "base/tasks.h"
 #include "recording/log.h"
 #include "recording/names.h"
 #include "recording/sites.h"
+#include "unwind/code_map.h"
 
 _Static_assert((int)THREAD_NAME_SIZE == TASK_NAME_SIZE, "a thread's entry holds the kernel's name");
+
+/* On a busy machine a thread may run this long without meeting the kernel's tick. */
+enum { LONGEST_TAIL_NS = 50 * NS_PER_MS };
+
+static THREAD_LOCAL struct {
+    uint32_t recording_serial;
+    ref_t cpu_site;
+    ref_t wall_site;
+} last_sample;
 
 static uint64_t duration_of(const struct lane *lane, struct ticks ticks)
 {
@@ -66,29 +77,65 @@ void record_own_name(void)
     refresh_name(sys_gettid(), true);
 }
 
-static struct site_entry *unsampled_site(struct lane *lane, pid_t tid, struct ticks ticks)
+static ref_t *last_site_of(const struct recording *recording, enum event_kind event)
 {
-    const frame_t frame = frame_make(MODULE_SYNTHETIC, SYNTHETIC_UNSAMPLED);
+    if (last_sample.recording_serial != (uint32_t)recording->serial) {
+        last_sample.recording_serial = (uint32_t)recording->serial;
+        last_sample.cpu_site = last_sample.wall_site = 0;
+    }
+    return event == EVENT_CPU ? &last_sample.cpu_site : &last_sample.wall_site;
+}
+
+void record_own_ticks(struct lane *lane, struct ticks ticks)
+{
+    struct site_entry *site = sample_site(lane, ticks.event, ticks.activity, 0);
+    *last_site_of(lane->recording, ticks.event) = recording_ref(lane->recording, site);
+    record_ticks(lane, site, sample_tid(lane), ticks);
+}
+
+static struct site_entry *unsampled_site(struct lane *lane, pid_t tid, uintptr_t routine,
+                                         struct ticks ticks)
+{
+    frame_t frames[2] = {frame_make(MODULE_SYNTHETIC, SYNTHETIC_UNSAMPLED)};
     struct site_query query = {{.thread = tid ? record_thread(lane, tid) : 0,
                                 .event = (uint8_t)ticks.event,
                                 .activity = (uint8_t)ticks.activity},
-                               .frames = &frame,
+                               .frames = frames,
                                .depth = 1};
+    struct code_module module;
+    if (routine && lane->recording->settings.stack_mode != CSTACK_NO &&
+        code_map_find(routine, &module) && module.id != MODULE_NONE)
+        frames[query.depth++] = frame_make(module.id, routine - module.bias);
     struct site_entry *site = site_find(lane->recording, &query);
     return site ? site : site_add(lane->recording, &query);
 }
 
-void record_unsampled(pid_t tid, struct ticks ticks)
+void record_unsampled(const struct timed_thread *thread, struct ticks ticks)
 {
-    struct lane *lane = lane_enter();
+    struct lane *lane = ticks.count > 0 ? lane_enter() : NULL;
     if (!lane)
         return;
     if (recording_is_running(lane->recording)) {
-        record_ticks(lane, unsampled_site(lane, tid, ticks), tid, ticks);
+        pid_t tid = thread ? thread->tid : 0;
+        record_ticks(lane, unsampled_site(lane, tid, thread ? thread->routine : 0, ticks), tid,
+                     ticks);
         lane_count(lane,
                    ticks.event == EVENT_CPU ? COUNTER_CPU_UNSAMPLED_NS : COUNTER_WALL_UNSAMPLED_NS,
                    duration_of(lane, ticks));
     }
+    lane_leave(lane);
+}
+
+void record_last_ticks(const struct timed_thread *thread, struct ticks ticks)
+{
+    struct lane *lane = ticks.count > 0 ? lane_enter() : NULL;
+    if (!lane)
+        return;
+    ref_t site = *last_site_of(lane->recording, ticks.event);
+    if (site && (ticks.count == 1 || duration_of(lane, ticks) <= LONGEST_TAIL_NS))
+        record_ticks(lane, recording_at(lane->recording, site), thread->tid, ticks);
+    else
+        record_unsampled(thread, ticks);
     lane_leave(lane);
 }
 

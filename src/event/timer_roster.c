@@ -72,6 +72,11 @@ void roster_unlock(void)
     sys_set_signal_mask(mask);
 }
 
+bool roster_holder_blocks(int signal)
+{
+    return roster.holders_mask & SIGNAL_BIT(signal);
+}
+
 uint32_t roster_end(void)
 {
     return roster.last_used + 1;

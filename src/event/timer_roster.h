@@ -29,7 +29,8 @@ struct timed_thread {
     uint32_t next;               /* in its bucket, or among the vacant */
     int timer;
     bool failure_is_counted;
-    uintptr_t thread_pointer; /* that a signal has found to be libc's, or 0 */
+    uintptr_t thread_pointer;  /* that a signal has found to be libc's, or 0 */
+    _Atomic uintptr_t routine; /* with which it started, or 0 */
     _Atomic uint64_t joined_ns;
 
     /* On the thread's CPU clock. */
@@ -49,6 +50,8 @@ int roster_init(void);
 bool roster_lock(void);
 bool roster_try_lock(void);
 void roster_unlock(void);
+/* Whether the lock's holder had blocked the signal before it took the lock. */
+bool roster_holder_blocks(int signal);
 
 /* These need no lock. Entries below roster_end() may be vacant. */
 uint32_t roster_end(void);

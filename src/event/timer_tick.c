@@ -70,21 +70,22 @@ static bool was_held_back(const struct tick *tick)
            cpu_context_follows_unblocking(tick->context) && !timers_are_held_for_fork();
 }
 
-static void record(struct lane *lane, pid_t tid, struct ticks ticks)
+static void record(struct lane *lane, const struct timed_thread *thread, struct ticks ticks)
 {
     if (ticks.count > 0 && lane)
-        record_ticks(lane, sample_site(lane, ticks.event, ticks.activity, 0), tid, ticks);
-    else if (ticks.count > 0)
-        record_unsampled(tid, ticks);
+        record_own_ticks(lane, ticks);
+    else
+        record_unsampled(thread, ticks);
 }
 
-static void sample(const struct tick *tick, pid_t tid, uint64_t cpu_ticks, uint64_t wall_ticks)
+static void sample(const struct tick *tick, const struct timed_thread *thread, uint64_t cpu_ticks,
+                   uint64_t wall_ticks)
 {
     struct lane *lane = was_held_back(tick) ? NULL : sample_begin();
     if (lane)
         sample_walk_signal(lane, tick->context);
-    record(lane, tid, (struct ticks){EVENT_CPU, ACTIVITY_NONE, cpu_ticks});
-    record(lane, tid, (struct ticks){EVENT_WALL, ACTIVITY_RUNNING, wall_ticks});
+    record(lane, thread, (struct ticks){EVENT_CPU, ACTIVITY_NONE, cpu_ticks});
+    record(lane, thread, (struct ticks){EVENT_WALL, ACTIVITY_RUNNING, wall_ticks});
     if (lane)
         lane_leave(lane);
 }
@@ -103,7 +104,7 @@ static void take_in_handler(void *argument)
         return;
     }
     if (cpu_ticks > 0 || wall_ticks > 0)
-        sample(tick, thread->tid, cpu_ticks, wall_ticks);
+        sample(tick, thread, cpu_ticks, wall_ticks);
     timers_patrol();
 }
 

@@ -88,7 +88,7 @@ static void look_at(const struct watch *watch, struct lane *lane, uint32_t index
     if (site)
         record_ticks(lane, site, tid, ticks);
     else
-        record_unsampled(tid, ticks);
+        record_unsampled(thread, ticks);
 }
 
 static void make_round(const struct watch *watch, uint64_t now_ns, uint64_t ticks)
