@@ -1,0 +1,142 @@
+"""The sampling signal never disturbs the program, and losing it never goes unsaid."""
+import errno
+import os
+import signal
+import subprocess
+
+import pytest
+
+from harness import PROGRAMS, needs_debian_binaries, needs_exec
+
+MS = 1_000_000
+
+
+def play(host, scenario, command="cpu=1ms", **options):
+    return host.profile(command, host.program("timers/signals.c"), scenario, **options)
+
+
+def control(host, scenario, command, **env):
+    return host.run(host.linked_program("timers/control.c"), scenario,
+                    env={"COMMAND": command, **env})
+
+
+def about(ms):
+    return pytest.approx(ms * MS, abs=25 * MS)
+
+
+def test_programs_own_sigprof_timer_is_undisturbed(host):
+    profile = play(host, "own_sigprof")
+    assert 15 <= int(profile.stdout) <= 45
+    assert profile.stacks.through("after").total == about(200)
+
+
+@pytest.mark.parametrize("scenario, moves", [
+    ("takes_sigurg", 1), ("takes_sigurg_by_signal", 1), ("takes_sigurg_unseen", 1),
+    ("resets_every_signal", 2), ("resets_in_vfork_child", 0)])
+def test_sampling_goes_on_when_the_program_sets_the_signals_action(host, scenario, moves):
+    profile = play(host, scenario)
+    assert profile.stacks.through("before").total == about(100)
+    assert profile.stacks.through("after").total == about(200)
+    assert profile.counters["sampling_signal_moves"] == moves
+
+
+@pytest.mark.parametrize("scenario, command", [("takes_every_signal", "cpu=1ms"),
+                                               ("takes_sigurg", "cpu=1ms,signal=urg")])
+def test_losing_the_signal_is_reported(host, scenario, command):
+    profile = play(host, scenario, command)
+    assert profile.counters["sampling_signal_lost"] == 1
+    assert profile.stacks.through("[unsampled]").total == about(200)
+
+
+def test_report_says_that_the_signal_was_lost(host):
+    result = host.preloaded("signal=urg", host.program("timers/signals.c"), "takes_sigurg")
+    assert "took the sampling signal" in result.stderr and "[unsampled]" in result.stderr
+
+
+def test_signal_from_elsewhere_keeps_its_default_action(host):
+    host.preloaded("signal=usr1", host.program("timers/signals.c"), "raises_sigusr1",
+                   status=-signal.SIGUSR1)
+
+
+def test_start_finds_a_free_signal(host):
+    control(host, "with_sigurg_and_sigprof_taken", "cpu=1ms,file=out.collapsed")
+    assert host.stacks("out.collapsed").through("measured").total == about(100)
+
+
+@pytest.mark.parametrize("scenario, command, code, words", [
+    ("with_sigurg_and_sigprof_taken", "cpu,signal=prof", errno.EBUSY, "signal=27 is taken"),
+    ("with_all_taken", "cpu", errno.EBUSY, "no signal is free"),
+    ("with_no_timers", "wall", errno.EAGAIN, "ulimit -i")])
+def test_start_names_what_it_lacks(host, scenario, command, code, words):
+    said = control(host, scenario, command).stdout
+    assert said.startswith(f"{code} ") and words in said
+
+
+@pytest.mark.parametrize("scenario", ["blocks_in_a_thread", "blocks_for_a_while"])
+def test_time_with_signals_blocked_is_reported_for_its_thread(host, scenario):
+    profile = play(host, scenario, "cpu=1ms,threads")
+    lost = profile.stacks.ending("[unsampled]")
+    assert sum(ns for stack, ns in lost.items() if "[deaf " in stack[0]) == about(200)
+    assert profile.counters["cpu_unsampled_ns"] == lost.total
+    assert profile.stacks.total == about(310)
+
+
+@pytest.mark.parametrize("scenario", ["waits_for_any", "reads_any"])
+def test_thread_that_accepts_every_signal_gets_none_of_ours(host, scenario):
+    assert play(host, scenario).counters["cpu_unsampled_ns"] > 90 * MS
+
+
+@pytest.mark.parametrize("command", ["cpu=100us", "wall=100us"])
+def test_poll_and_nanosleep_are_never_interrupted(host, command):
+    assert play(host, "never_retries", command).stacks.through("never_retries").total > 0
+
+
+def test_tick_uses_little_of_an_alternate_stack(host):
+    profile = play(host, "measures_alternate_stack")
+    assert 0 <= int(profile.stdout) <= 384
+    assert profile.stacks.through("main", "measures_alternate_stack", "after").total == about(200)
+
+
+@pytest.mark.not_on("aarch64", reason="its kernel refuses an alternate stack that is too small")
+def test_alternate_stack_too_small_for_any_signal_gets_none(host):
+    assert play(host, "has_tiny_alternate_stack").counters["cpu_unsampled_ns"] == about(200)
+
+
+def test_smallest_thread_is_sampled_if_a_signal_fits_on_its_stack(host):
+    stacks = play(host, "has_smallest_thread").stacks
+    callee = "[unsampled]" if host.port.name == "musl" else "after"
+    assert stacks.through("in_small_thread", callee).total == about(200)
+
+
+@needs_exec
+@pytest.mark.parametrize("name", ["urg", "prof", "rtmin+3"])
+def test_pending_tick_does_not_outlive_exec(host, name):
+    result = host.preloaded(f"cpu=100us,signal={name}", host.program("timers/signals.c"), "execs",
+                            env={"LEFT": 10})
+    assert result.stderr == ""
+
+
+@pytest.mark.parametrize("command, count", [("cpu=10us", 1000), ("cpu=10us,signal=prof", 1000),
+                                            ("wall=100us,timeout=1ms", 200)])
+def test_many_starts_and_stops_leave_nothing_behind(host, command, count):
+    result = control(host, "cycles", command, COUNT=count // 10 if host.port.emulator else count)
+    assert result.stderr == ""
+
+
+def test_time_between_stop_and_resume_is_left_out(host):
+    control(host, "resumes", "cpu=1ms,file=out.collapsed")
+    stacks = host.stacks("out.collapsed")
+    assert stacks.through("measured").total == about(200)
+    assert stacks.total == about(200)
+
+
+@needs_debian_binaries
+def test_go_keeps_its_preemption_and_is_sampled(host):
+    program = host.directory / "preempts"
+    subprocess.run(["go", "build", "-o", program, PROGRAMS / "timers" / "preempts.go"], check=True,
+                   env={**os.environ, "GOCACHE": str(host.build_directory / "go-cache")})
+    # Go ends by a bare system call, after which only the command can write the profile.
+    result = host.hookprof("run", "-e", "cpu=1ms", "-o", "out.collapsed", "--", program)
+    assert result.stdout == "done\n"
+    stacks = host.stacks("out.collapsed")
+    assert stacks.through("work_in_c").total > 100 * MS and stacks.through("main.spin").total > 0

@@ -1,0 +1,82 @@
+"""The wall event, and the manners of the agent's own threads."""
+import pytest
+
+MS = 1_000_000
+sees_blocked = pytest.mark.not_on("aarch64", reason="/proc shows where qemu itself is blocked")
+
+
+def play(host, command, scenario, *flags):
+    return host.profile(command, host.program("timers/waits.c", *flags), scenario)
+
+
+def durations(profile):
+    return {name: int(ns) for name, ns in map(str.split, profile.stdout.splitlines())}
+
+
+@sees_blocked
+@pytest.mark.parametrize("options, flags", [
+    ("", ()), (",cpu,view=wall", ("-fno-omit-frame-pointer",)),
+    (",cstack=fp", ("-fno-omit-frame-pointer", "-O0"))])
+def test_running_and_blocked_threads_have_their_time_and_whole_stacks(host, options, flags):
+    profile = play(host, f"wall=5ms,threads{options}", "every_way", *flags)
+    for name, ns in durations(profile).items():
+        stacks = profile.stacks.through("timed", name)
+        assert stacks.total == pytest.approx(ns, rel=0.2), name
+        assert all(stack[0].startswith(f"[{name} tid=") for stack in stacks)
+    assert profile.stacks.through("main", "every_way", "nap").total > 500 * MS
+    assert not any("hookprof" in stack[0] for stack in profile.stacks)
+    assert not [name for name, value in profile.counters.items()
+                if value and name.startswith("walk_end") and name != "walk_end_root"]
+
+
+@sees_blocked
+def test_thread_that_moves_on_is_not_shown_where_it_was(host):
+    profile = play(host, "wall=5ms", "one_then_another")
+    for name, ns in durations(profile).items():
+        assert profile.stacks.through(name).total == pytest.approx(ns, rel=0.15)
+
+
+def test_blocked_time_that_proc_hides_is_reported(host):
+    profile = play(host, "wall=5ms,threads", "as_other_user")
+    lost = profile.stacks.ending("[unsampled]")
+    assert profile.counters["wall_unsampled_ns"] == lost.total
+    assert sum(ns for stack, ns in lost.items() if "[in_sleep " in stack[0]) == pytest.approx(
+        durations(profile)["in_sleep"], rel=0.2)
+
+
+def test_running_thread_has_a_stack_on_every_port(host):
+    profile = play(host, "wall=5ms", "every_way")
+    assert profile.stacks.through("timed", "in_loop").total == pytest.approx(
+        durations(profile)["in_loop"], rel=0.2)
+
+
+@sees_blocked
+def test_child_of_fork_is_watched_too(host):
+    profile = host.profile("wall=5ms", host.program("timers/threads.c"), "forks")
+    child = host.stacks(f"out.{int(profile.stdout)}.collapsed")
+    assert child.through("in_child", "nap").total > 250 * MS
+
+
+def test_child_of_an_unseen_fork_says_that_it_has_no_thread(host):
+    child = int(play(host, "wall", "forks_unseen").stdout)
+    assert host.counters(f"out.{child}.metrics")["helper_threads_failed"] == 1
+
+
+def test_looking_takes_none_of_the_programs_descriptors(host):
+    stacks = play(host, "wall=100us", "expects_lowest_descriptor").stacks
+    assert stacks.through("expects_lowest_descriptor").total > 0
+
+
+@pytest.mark.parametrize("command", ["wall=5ms", "cpu,timeout=1h", "nativemem,loop=1h"])
+def test_process_ends_with_its_last_own_thread(host, command):
+    assert play(host, command, "ends_by_pthread_exit").stdout == "flushed at exit\n"
+
+
+@sees_blocked
+def test_main_thread_that_has_ended_takes_no_time(host):
+    stacks = play(host, "wall=5ms", "ends_by_pthread_exit").stacks
+    assert stacks.through("outlive_main", "nap").total > 0.7 * stacks.total
+
+
+def test_agents_threads_take_no_signal(host):
+    assert play(host, "wall=1ms,timeout=1h", "awaits_sigterm").stacks.total > 0
