@@ -49,7 +49,7 @@ static uint64_t count_up_to(struct timed_thread *thread, uint64_t ticks)
 
 uint64_t cpu_claim_ticks(struct timed_thread *thread, uint64_t ticks)
 {
-    uint64_t fresh = count_up_to(thread, thread->ticks_signalled += ticks);
+    uint64_t fresh = count_up_to(thread, atomic_fetch_add(&thread->ticks_signalled, ticks) + ticks);
     books.ticks_since += fresh;
     return fresh;
 }

@@ -20,7 +20,7 @@ FRAME void cycles(void)
     pthread_t thread = spawn(busy, NULL);
     int threads = count_entries("/proc/self/task");
     int descriptors = count_entries("/proc/self/fd");
-    for (int i = atoi(getenv("COUNT")); i > 0; i--) {
+    for (int i = number_from("COUNT"); i > 0; i--) {
         REQUIRE(profiler_start(getenv("COMMAND")) == 0);
         if (i % 8 == 0)
             burn(1);

@@ -1,14 +1,16 @@
 /* Allocates known amounts while the agent's files come and go. It waits for those, not for time. */
 #include "work.h"
 
+static void *volatile early, *volatile late;
+
 FRAME void leak_early(void)
 {
-    keep(malloc(1000));
+    early = malloc(1000);
 }
 
 FRAME void leak_late(void)
 {
-    keep(malloc(500));
+    late = malloc(500);
 }
 
 FRAME void churn(void)

@@ -246,7 +246,7 @@ FRAME void has_smallest_thread(void)
 /* Each program runs the next with a tick pending. The last is not profiled, and unblocks it. */
 FRAME void execs(void)
 {
-    int left = atoi(getenv("LEFT"));
+    int left = number_from("LEFT");
     mask_all_signals(SIG_UNBLOCK);
     if (left == 0)
         return;

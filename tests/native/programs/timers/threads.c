@@ -135,7 +135,7 @@ static void run_brief_threads(int count)
 /* Prints the growth in KiB, the timers left, and the CPU time used. */
 FRAME void churn(void)
 {
-    int count = atoi(getenv("COUNT"));
+    int count = number_from("COUNT");
     REQUIRE(pthread_key_create(&key, on_thread_end) == 0);
     run_brief_threads(count / 10);
     long before = resident_kb();

@@ -62,6 +62,13 @@ static inline void mask_all_signals(int how)
     REQUIRE(pthread_sigmask(how, &all, NULL) == 0);
 }
 
+static inline int number_from(const char *variable)
+{
+    const char *text = getenv(variable);
+    REQUIRE(text);
+    return atoi(text);
+}
+
 static inline int count_entries(const char *path)
 {
     DIR *directory = opendir(path);
