@@ -54,7 +54,8 @@ static void import_recording(struct resolver *resolver, const struct recording_s
     struct arena *arena = resolver->locations.arena;
     struct profile *profile = resolver->locations.profile;
     struct reader reader;
-    if (!reader_open(&reader, arena, source->memory, resolver->header)) {
+    struct bytes memory = source->load ? source->load(source->context) : source->memory;
+    if (!reader_open(&reader, arena, memory, resolver->header)) {
         profile->counters.items[COUNTER_ENTRIES_DAMAGED].value++;
         return;
     }

@@ -134,6 +134,8 @@ START_TEST(packing_keeps_every_byte_and_little_else)
     uint8_t *expanded = ARENA_NEW(test_arena, uint8_t, SIZE);
     packed_expand(&packed, expanded);
     ck_assert(memcmp(original, expanded, SIZE) == 0);
+    packed_erase(&packed, expanded);
+    ck_assert(memcmp(ARENA_NEW(test_arena, uint8_t, SIZE), expanded, SIZE) == 0);
     packed_release(&packed);
 }
 END_TEST

@@ -173,12 +173,33 @@ void image_pack(struct image *image)
         !packed_from_file(&image->packed, image->held_fd,
                           min_u64(summary.used_size, image->memory.size)))
         return;
+    image->was_packed_running = summary.is_running;
     release_memory(image);
     close(image->held_fd);
     image->held_fd = -1;
 }
 
-struct recording_source image_source(const struct image *image, struct arena *arena)
+struct unpacking {
+    const struct packed *packed;
+    struct unpacking_room *room;
+};
+
+static struct bytes unpack(const void *context)
+{
+    const struct unpacking *job = context;
+    struct unpacking_room *room = job->room;
+    if (room->size < job->packed->size) {
+        room->size = max_u64(job->packed->size, 2 * room->size);
+        room->memory = ARENA_NEW(room->arena, uint8_t, room->size);
+    } else if (room->tenant) {
+        packed_erase(room->tenant, room->memory);
+    }
+    room->tenant = job->packed;
+    packed_expand(job->packed, room->memory);
+    return (struct bytes){room->memory, job->packed->size};
+}
+
+struct recording_source image_source(const struct image *image, struct unpacking_room *room)
 {
     struct recording_source source = {
         .memory = image->memory,
@@ -188,13 +209,15 @@ struct recording_source image_source(const struct image *image, struct arena *ar
         .timeline_count = image->timeline.count,
     };
     if (image->packed.size > 0) {
-        uint8_t *memory = ARENA_NEW(arena, uint8_t, image->packed.size);
-        packed_expand(&image->packed, memory);
-        source.memory = (struct bytes){memory, image->packed.size};
+        struct unpacking *job = ARENA_NEW(room->arena, struct unpacking, 1);
+        *job = (struct unpacking){&image->packed, room};
+        source.load = unpack;
+        source.context = job;
     }
     /* A recording that was stopped has noted these two itself. */
     struct recording_summary summary;
-    if (recording_summarize(source.memory, &summary) && summary.is_running) {
+    if (image->was_packed_running ||
+        (recording_summarize(source.memory, &summary) && summary.is_running)) {
         source.end_ns = image->end_ns;
         source.memory_usage = image->memory_usage;
     }

@@ -22,6 +22,7 @@ struct image {
     int remote_fd;
     uint64_t remote_address;
     struct packed packed;
+    bool was_packed_running;
 
     uint64_t end_ns; /* when it was seen to end, or was last copied; otherwise 0 */
     struct memory_usage memory_usage;
@@ -53,7 +54,15 @@ static inline bool image_had_ended(const struct image *image, uint64_t time_ns)
 /* Turns a held image into a packed one and lets its memory go, if there is room for that. */
 void image_pack(struct image *image);
 
-/* Valid until the image or the arena changes. */
-struct recording_source image_source(const struct image *image, struct arena *arena);
+/* Where packed images are expanded, one after the other. Start one as `{.arena = arena}`. */
+struct unpacking_room {
+    struct arena *arena;
+    uint8_t *memory;
+    size_t size;
+    const struct packed *tenant; /* or NULL */
+};
+
+/* Valid until the image or the room's arena changes. */
+struct recording_source image_source(const struct image *image, struct unpacking_room *room);
 
 #endif

@@ -81,15 +81,26 @@ bool packed_from_file(struct packed *packed, int fd, size_t size)
     return true;
 }
 
+static const uint8_t *next_run(struct cursor *runs, struct run *run)
+{
+    run->offset = cursor_u64(runs);
+    run->length = cursor_u64(runs);
+    return runs->failed ? NULL : cursor_take(runs, run->length);
+}
+
 void packed_expand(const struct packed *packed, uint8_t *memory)
 {
-    for (struct cursor runs = cursor_over(packed->runs, packed->runs_size); runs.left > 0;) {
-        uint64_t offset = cursor_u64(&runs);
-        uint64_t length = cursor_u64(&runs);
-        const uint8_t *data = cursor_take(&runs, length);
-        if (data)
-            memcpy(memory + offset, data, length);
-    }
+    struct cursor runs = cursor_over(packed->runs, packed->runs_size);
+    struct run run;
+    for (const uint8_t *data; (data = next_run(&runs, &run));)
+        memcpy(memory + run.offset, data, run.length);
+}
+
+void packed_erase(const struct packed *packed, uint8_t *memory)
+{
+    struct cursor runs = cursor_over(packed->runs, packed->runs_size);
+    for (struct run run; next_run(&runs, &run);)
+        memset(memory + run.offset, 0, run.length);
 }
 
 void packed_release(struct packed *packed)

@@ -18,6 +18,9 @@ bool packed_from_file(struct packed *packed, int fd, size_t size);
 /* `memory` is `packed->size` bytes of zeros. */
 void packed_expand(const struct packed *packed, uint8_t *memory);
 
+/* Undoes packed_expand, touching no more than that did. */
+void packed_erase(const struct packed *packed, uint8_t *memory);
+
 void packed_release(struct packed *packed);
 
 #endif

@@ -66,9 +66,10 @@ int session_resolve(struct session *session, struct arena *arena, const struct s
     if (images.count == 0)
         return fail(error, -ENODATA, "no recording could be read; is the agent another version?");
     struct recording_source *sources = ARENA_NEW(arena, struct recording_source, images.count);
+    struct unpacking_room room = {.arena = arena};
     struct bytes *marks = ARENA_NEW(arena, struct bytes, images.count);
     for (size_t i = 0; i < images.count; i++) {
-        sources[i] = image_source(images.items[i], arena);
+        sources[i] = image_source(images.items[i], &room);
         sources[i].since = mark_of(query->since, images.items[i]);
         sources[i].mark = query->marks ? &marks[i] : NULL;
     }

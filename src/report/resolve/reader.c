@@ -99,12 +99,12 @@ void reader_live_blocks(struct reader *reader, live_block_reader *read, void *co
         return;
     }
     struct ref_list pending = {0};
-    for (ref_t root = 0; root < (ref_t)1 << header->live_root_bits; root++)
-        *VECTOR_PUSH(reader->arena, &pending) =
-            header->live_roots + root * (ref_t)(sizeof(struct live_node) / REF_UNIT);
-    while (pending.count > 0) {
+    for (ref_t root = 0; pending.count > 0 || root < (ref_t)1 << header->live_root_bits;) {
+        const ref_t node_units = sizeof(struct live_node) / REF_UNIT;
+        ref_t ref = pending.count > 0 ? pending.items[--pending.count]
+                                      : header->live_roots + root++ * node_units;
         struct live_node node;
-        if (!read_live_node(reader, pending.items[--pending.count], &node))
+        if (!read_live_node(reader, ref, &node))
             continue;
         push_links(reader, &pending, node.children, TRIE_FAN);
         for (size_t i = 0; i < LIVE_SLOTS; i++)
