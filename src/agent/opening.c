@@ -34,9 +34,24 @@ static ref_t record_command_line(struct recording *recording)
     return size > 0 ? recording_text(recording, line, (size_t)size) : 0;
 }
 
+/* A server that sets its title writes over argv[0], and leaves the short name pointing into the
+ * middle of it. So the name is read once, and from the kernel if that has happened already. */
+static const char *program_name(void)
+{
+    static char name[NAME_MAX + 1];
+    const char *brief = program_invocation_short_name;
+    if (name[0] || !brief)
+        return name;
+    if (brief == program_invocation_name || (brief > program_invocation_name && brief[-1] == '/'))
+        memcpy(name, brief, strnlen(brief, NAME_MAX));
+    else if (sys_read_file("/proc/self/comm", name, sizeof name) > 0)
+        name[strcspn(name, "\n")] = '\0';
+    return name;
+}
+
 static void describe_process(struct recording *recording)
 {
-    const char *name = program_invocation_short_name ? program_invocation_short_name : "";
+    const char *name = program_name();
     recording->name = recording_text(recording, name, strlen(name));
     recording->command_line = record_command_line(recording);
     module_id program = hooking_program_facts()->main_module;
