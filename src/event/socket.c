@@ -11,32 +11,26 @@
 #include "recording/log.h"
 
 enum {
-    NARROWEST_NS = NS_PER_US,
+    NARROWEST_NS = 32 * NS_PER_US,
     WIDEST_NS = NS_PER_SECOND,
-    NARROWEST_BYTES = 64,
+    NARROWEST_BYTES = 512,
     WIDEST_BYTES = 256 << 20,
+    NS_BETWEEN_LOOKS = 50 * NS_PER_MS,
 };
 
-/* When the profile started or resumed; 0 while it is stopped. */
-static _Atomic uint64_t sampling_since_ns;
+_Atomic uint64_t socket_sampling_since_ns;
 
 /* By time alone, a few threads that wait long would leave almost no samples for the short calls
  * that move the bytes. So an adaptive profile samples by bytes as well. */
 static struct pacer time_pacer;
 static struct pacer byte_pacer;
+static _Atomic uint64_t next_look_ns;
 
-bool socket_call_begin(struct socket_call *call, int fd, enum activity activity)
+static NOINLINE void let_pacers_notice_calm(uint64_t now_ns)
 {
-    if (!atomic_load_explicit(&sampling_since_ns, memory_order_relaxed)) {
-        descriptor_calls_until_check = 0;
-        return false;
-    }
-    if (!descriptor_is_socket(fd))
-        return false;
-    call->fd = fd;
-    call->activity = activity;
-    call->start_ns = sys_monotonic_ns();
-    return true;
+    atomic_store_explicit(&next_look_ns, now_ns + NS_BETWEEN_LOOKS, memory_order_relaxed);
+    pacer_note_time(&time_pacer, now_ns);
+    pacer_note_time(&byte_pacer, now_ns);
 }
 
 /* These only tell a program that does not block to come back later. */
@@ -47,16 +41,15 @@ static bool is_failure(int error)
 
 bool socket_call_end(struct socket_call *call, long result, uint64_t bytes)
 {
-    uint64_t since_ns = atomic_load_explicit(&sampling_since_ns, memory_order_acquire);
+    uint64_t since_ns = atomic_load_explicit(&socket_sampling_since_ns, memory_order_acquire);
     if (!since_ns)
         return false;
-    uint64_t now_ns = sys_monotonic_ns();
+    uint64_t now_ns = call_clock_ns();
     call->start_ns = min_u64(max_u64(call->start_ns, since_ns), now_ns);
     bool is_adaptive = time_pacer.is_adaptive;
-    if (is_adaptive) {
-        pacer_note_time(&time_pacer, now_ns);
-        pacer_note_time(&byte_pacer, now_ns);
-    }
+    if (UNLIKELY(now_ns >= atomic_load_explicit(&next_look_ns, memory_order_relaxed)) &&
+        is_adaptive)
+        let_pacers_notice_calm(now_ns);
     uint64_t duration_ns = now_ns - call->start_ns;
     uint64_t mean_ns = pacer_mean(&time_pacer);
     uint64_t mean_bytes = pacer_mean(&byte_pacer);
@@ -79,24 +72,31 @@ static void tell_pacer(struct pacer *pacer, struct socket_throw throw, uint64_t 
         pacer_note_sample(pacer, weighted(ONE_CALL, 1 / throw.chance), now_ns);
 }
 
-/* Returns a lane with the stack in it, or NULL if the call is not to be counted after all. */
-static struct lane *begin_sample(const struct socket_call *call, struct socket_ends *ends)
+/* `error` is the kernel's answer when it was asked for the socket's ends. */
+static void give_up(struct lane *lane, const struct socket_call *call, int error)
 {
-    int result = socket_ends_read(call->fd, ends);
-    if (result == -ENOTSOCK) {
+    /* Closed before the call, by a route that passes no hook. */
+    bool was_gone =
+        error == -EBADF && call->has_failed && descriptor_kind_of(call->fd) != DESCRIPTOR_UNKNOWN;
+    if (error == -ENOTSOCK)
         descriptor_set(call->fd, DESCRIPTOR_FILE);
-        return NULL;
-    }
-    if (result == -EBADF && descriptor_kind_of(call->fd) != DESCRIPTOR_UNKNOWN && call->has_failed)
-        return NULL; /* it was closed before the call, by a route that passes no hook */
+    else if (!was_gone)
+        lane_count(lane, COUNTER_SOCKET_CALLS_UNVERIFIED, 1);
+    lane_leave(lane);
+}
+
+/* Returns a lane with the stack in it, or NULL if the call is not to be counted after all. */
+static struct lane *begin_sample(const struct socket_call *call, struct socket_ends *ends,
+                                 bool gives_address)
+{
     struct lane *lane = sample_begin();
     if (!lane)
         return NULL;
     tell_pacer(&time_pacer, call->by_time, call->start_ns + call->duration_ns);
     tell_pacer(&byte_pacer, call->by_bytes, call->start_ns + call->duration_ns);
+    int result = socket_ends_read(lane, call->fd, ends, !gives_address);
     if (result < 0) {
-        lane_count(lane, COUNTER_SOCKET_CALLS_UNVERIFIED, 1);
-        lane_leave(lane);
+        give_up(lane, call, result);
         return NULL;
     }
     sample_walk_hook(lane);
@@ -122,7 +122,7 @@ static void add_part(struct lane *lane, const struct socket_call *call, struct p
     if (!log_is_kept(lane->recording))
         return;
     struct timed_event event = {.kind = TIMED_SAMPLE,
-                                .time_ns = call->start_ns,
+                                .time_ns = sys_monotonic_ns() - (call_clock_ns() - call->start_ns),
                                 .duration_ns = weighted(call->duration_ns, part.share),
                                 .size = part.bytes,
                                 .weight = (float)weight,
@@ -134,7 +134,7 @@ static void add_part(struct lane *lane, const struct socket_call *call, struct p
 void socket_call_record(const struct socket_call *call, struct given_address address)
 {
     struct socket_ends ends;
-    struct lane *lane = begin_sample(call, &ends);
+    struct lane *lane = begin_sample(call, &ends, address.start && address.length > 0);
     if (!lane)
         return;
     add_part(lane, call, (struct part){socket_peer(lane, &ends, address), call->bytes, 1});
@@ -145,7 +145,7 @@ void socket_call_record_batch(const struct socket_call *call, const struct mmsgh
                               size_t count)
 {
     struct socket_ends ends;
-    struct lane *lane = begin_sample(call, &ends);
+    struct lane *lane = begin_sample(call, &ends, true);
     if (!lane)
         return;
     struct part part = {0};
@@ -174,6 +174,7 @@ static int prepare(const struct command *command, struct error *error)
 {
     (void)command;
     (void)error;
+    call_clock_init();
     socket_peers_learn_ports();
     descriptors_forget();
     return 0;
@@ -182,15 +183,15 @@ static int prepare(const struct command *command, struct error *error)
 static void start(const struct command *command)
 {
     uint64_t interval = command->events.interval[EVENT_SOCKET];
-    uint64_t now_ns = sys_monotonic_ns();
+    uint64_t now_ns = call_clock_ns();
     pacer_reset(&time_pacer, interval, NARROWEST_NS, WIDEST_NS, now_ns);
     pacer_reset(&byte_pacer, interval, NARROWEST_BYTES, WIDEST_BYTES, now_ns);
-    atomic_store(&sampling_since_ns, now_ns);
+    atomic_store(&socket_sampling_since_ns, now_ns);
 }
 
 static void stop(void)
 {
-    atomic_store(&sampling_since_ns, 0);
+    atomic_store(&socket_sampling_since_ns, 0);
 }
 
 static void after_fork_in_child(void)

@@ -12,6 +12,7 @@
 #ifndef EVENT_SOCKET_H
 #define EVENT_SOCKET_H
 
+#include "event/call_clock.h"
 #include "event/socket_peer.h"
 #include "hook/hooks.h"
 
@@ -24,7 +25,7 @@ struct socket_throw {
 struct socket_call {
     int fd;
     enum activity activity;
-    uint64_t start_ns;
+    uint64_t start_ns; /* on the call clock */
 
     /* Only of a sampled call. */
     uint64_t duration_ns;
@@ -36,8 +37,23 @@ struct socket_call {
 
 extern struct hook_family socket_hooks;
 
+/* When the profile started or resumed, on the call clock; 0 while it is stopped. */
+extern INTERNAL _Atomic uint64_t socket_sampling_since_ns;
+
 /* False if the call is not to be timed. */
-bool socket_call_begin(struct socket_call *call, int fd, enum activity activity);
+ALWAYS_INLINE bool socket_call_begin(struct socket_call *call, int fd, enum activity activity)
+{
+    if (UNLIKELY(!atomic_load_explicit(&socket_sampling_since_ns, memory_order_acquire))) {
+        descriptor_calls_until_check = 0;
+        return false;
+    }
+    if (!descriptor_is_socket(fd))
+        return false;
+    call->fd = fd;
+    call->activity = activity;
+    call->start_ns = call_clock_ns();
+    return true;
+}
 
 /* Straight after the real call. Returns whether it is sampled. */
 bool socket_call_end(struct socket_call *call, long result, uint64_t bytes);

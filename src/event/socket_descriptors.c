@@ -7,7 +7,7 @@
 #include "event/call_sampler.h"
 #include "recording/lane.h"
 
-/* A check is a system call of 100 to 300 ns, so this makes it about 1 ns a call. The distance is
+/* A check is a system call of 100 to 500 ns, so this makes it 2 ns a call at most. The distance is
  * random because a fixed one could fall in step with the program and miss a descriptor for ever. */
 enum { MEAN_CALLS_BETWEEN_CHECKS = 256 };
 

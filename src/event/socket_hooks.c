@@ -199,6 +199,7 @@ DEFINE_HOOK(splice, MARKED_CALL, ssize_t, (int in, word a, int out, word b, word
 static MARKED_CALL int finish_connect(struct socket_call *call, struct given_address to, int result)
 {
     descriptor_set(call->fd, DESCRIPTOR_CONNECTED);
+    socket_peer_forget(call->fd);
     FINISH(call, result, 0, to);
     return result;
 }

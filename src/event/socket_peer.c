@@ -15,6 +15,11 @@ static struct known_peers {
     _Atomic uint32_t hashes[PEER_SLOTS]; /* 0 is free */
 } known_peers[SIDE_COUNT];
 
+/* By descriptor: a connected socket's identity above its peer. This makes a sample one system call
+ * in place of three, and holds however descriptors are reused, as the kernel reuses no identity. */
+enum { REMEMBERED_PEERS = 1024, OPTION_COOKIE = 57 };
+static _Atomic uint64_t remembered_peers[REMEMBERED_PEERS];
+
 static _Atomic uint32_t first_ephemeral_port = 32768;
 static _Atomic uint32_t last_ephemeral_port = 60999;
 
@@ -39,9 +44,34 @@ static void read_former_peer(int fd, struct socket_ends *ends)
         ends->remote.length = length;
 }
 
-int socket_ends_read(int fd, struct socket_ends *ends)
+static _Atomic uint64_t *memory_of(int fd)
 {
-    *ends = (struct socket_ends){.kind = descriptor_kind_of(fd)};
+    return &remembered_peers[(unsigned)fd % REMEMBERED_PEERS];
+}
+
+static bool recall(const struct recording *recording, struct socket_ends *ends)
+{
+    uint64_t cookie = 0;
+    socklen_t size = sizeof cookie;
+    if (SYS_CALL(SYS_getsockopt, ends->fd, SOL_SOCKET, OPTION_COOKIE, &cookie, &size) < 0 ||
+        size != sizeof cookie || cookie == 0)
+        return false;
+    ends->identity = (uint32_t)hash_word(hash_seed(recording->serial), cookie) | 1;
+    uint64_t memory = atomic_load_explicit(memory_of(ends->fd), memory_order_acquire);
+    ends->remembered = memory >> 32 == ends->identity ? (ref_t)memory : 0;
+    return ends->remembered != 0;
+}
+
+void socket_peer_forget(int fd)
+{
+    atomic_store_explicit(memory_of(fd), 0, memory_order_relaxed);
+}
+
+int socket_ends_read(const struct lane *lane, int fd, struct socket_ends *ends, bool may_remember)
+{
+    *ends = (struct socket_ends){.fd = fd, .kind = descriptor_kind_of(fd)};
+    if (may_remember && recall(lane->recording, ends))
+        return 0;
     long result = read_address(SYS_getsockname, fd, &ends->local);
     if (result < 0)
         return result == -EOPNOTSUPP ? 0 : (int)result; /* some families have no addresses */
@@ -184,6 +214,8 @@ static bool admit(struct known_peers *known, const struct peer_text *text)
 
 ref_t socket_peer(struct lane *lane, const struct socket_ends *ends, struct given_address given)
 {
+    if (ends->remembered)
+        return ends->remembered;
     struct socket_address copy;
     const struct socket_address *remote = copy_given(given, ends, &copy) ? &copy : &ends->remote;
     enum side side = is_serving(ends, remote) ? SIDE_CLIENT : SIDE_SERVICE;
@@ -191,12 +223,17 @@ ref_t socket_peer(struct lane *lane, const struct socket_ends *ends, struct give
     add_kind_of_socket(&text, ends);
     size_t length_of_kind = text.length;
     (side == SIDE_CLIENT ? add_client : add_service)(&text, ends, remote);
-    if (!admit(&known_peers[side], &text)) {
+    bool is_admitted = admit(&known_peers[side], &text);
+    if (!is_admitted) {
         lane_count(lane, COUNTER_SOCKET_PEERS_MERGED, 1);
         text.length = length_of_kind;
         peer_text_add(&text, side == SIDE_CLIENT ? " other clients" : " other services");
     }
-    return recording_text(lane->recording, text.bytes, text.length);
+    ref_t peer = recording_text(lane->recording, text.bytes, text.length);
+    if (is_admitted && ends->identity && ends->remote.length > 0)
+        atomic_store_explicit(memory_of(ends->fd), (uint64_t)ends->identity << 32 | peer,
+                              memory_order_release);
+    return peer;
 }
 
 static uint32_t next_number(const char **text)

@@ -13,6 +13,9 @@
 #include "recording/lane.h"
 
 struct socket_ends {
+    int fd;
+    uint32_t identity; /* a hash of the kernel's number for the socket, or 0 */
+    ref_t remembered;  /* its peer from an earlier sample; if not 0, the rest is not read */
     enum descriptor_kind kind;
     int protocol; /* for the internet families */
     struct socket_address local;
@@ -25,8 +28,12 @@ struct given_address {
     socklen_t length;
 };
 
-/* Asks the kernel. Returns 0 or a negative errno, such as -ENOTSOCK. */
-int socket_ends_read(int fd, struct socket_ends *ends);
+/* Asks the kernel. `may_remember` is for a call that gives no address of its own. Returns 0 or a
+ * negative errno, such as -ENOTSOCK. */
+int socket_ends_read(const struct lane *lane, int fd, struct socket_ends *ends, bool may_remember);
+
+/* For when the socket gets another peer. */
+void socket_peer_forget(int fd);
 
 /* The peer's name as a text, or 0 without room. A given address counts before the remote end. */
 ref_t socket_peer(struct lane *lane, const struct socket_ends *ends, struct given_address given);

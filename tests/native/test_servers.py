@@ -142,7 +142,7 @@ def test_each_nginx_worker_shows_up_with_the_bytes_it_logged(host):
     sent = report(host, "view=sock-bytes,peers").through(f"[tcp 127.0.0.1:* on :{port}]", "[send]")
     profiled = {}
     for stack, size in sent.items():
-        pid = re.search(r"\d+", stack[0])[0]
+        pid = re.fullmatch(r"\[nginx pid=(\d+)\]", stack[0])[1]
         profiled[pid] = profiled.get(pid, 0) + size
     assert len(logged) == 2
     assert profiled == logged

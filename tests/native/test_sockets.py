@@ -81,6 +81,9 @@ def test_peers_are_named_without_ephemeral_ports(host):
         (f"udp 127.0.0.1:{ports['first_service']}", "send"): 120,
         (f"udp 127.0.0.1:{ports['second_service']}", "send"): 200,
         (f"udp 127.0.0.1:* on :{ports['first_service']}", "receive"): 120}
+    assert by_peer(profile.stacks, "changing") == {
+        (f"udp 127.0.0.1:{ports['old_service']}", "send"): 11,
+        (f"udp 127.0.0.1:{ports['new_service']}", "send"): 4}
 
 
 def test_connect_and_accept_count_under_their_peer(host):
@@ -133,7 +136,7 @@ def test_a_call_whose_socket_is_closed_meanwhile_is_counted_as_lost(host):
 def test_time_is_what_the_caller_waited(host, event):
     profile = host.profile(event, host.program("calls/socket_edges.c"), "waiting")
     waited = parse_counters(profile.stdout)["waiting"]
-    assert 0.7 * waited < profile.stacks.ending("waiting").total < 1.02 * waited
+    assert 0.8 * waited < profile.stacks.ending("waiting").total < 1.02 * waited
 
 
 @pytest.mark.parametrize("event", ["natsock", pytest.param("natsock=20us",

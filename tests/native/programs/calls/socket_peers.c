@@ -95,6 +95,20 @@ FRAME static void datagrams(void)
     }
 }
 
+/* One descriptor, with a new peer by connect and then by a route that no hook sees. */
+FRAME static void changing(void)
+{
+    int services[] = {datagram_service(INADDR_LOOPBACK), datagram_service(INADDR_LOOPBACK)};
+    print_port("old_service", services[0]);
+    print_port("new_service", services[1]);
+    int fd = connect_to(services[0], SOCK_DGRAM);
+    struct sockaddr_in to = address_of(services[1]);
+    REQUIRE(write(fd, data, 1) == 1 && write(fd, data, 2) == 2);
+    REQUIRE(connect(fd, (struct sockaddr *)&to, sizeof to) == 0 && write(fd, data, 4) == 4);
+    REQUIRE(syscall(SYS_dup3, connect_to(services[0], SOCK_DGRAM), fd, 0) == fd);
+    REQUIRE(write(fd, data, 8) == 8);
+}
+
 FRAME static void crowd(void)
 {
     int client = bound_socket(SOCK_DGRAM);
@@ -121,5 +135,6 @@ int main(int argc, char **argv)
     by_name(abstract, (size_t)snprintf(abstract, sizeof abstract, "%cdoor%d", 0, getpid()));
     printf("pid %d\n", getpid());
     datagrams();
+    changing();
     return 0;
 }
