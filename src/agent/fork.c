@@ -15,7 +15,6 @@
 static void before_fork(void)
 {
     sources_before_fork();
-    patcher_before_fork();
     loader_gate_before_fork();
     lanes_before_fork();
 }
@@ -24,7 +23,6 @@ static void after_fork_in_parent(void)
 {
     lanes_after_fork_in_parent();
     loader_gate_after_fork_in_parent();
-    patcher_after_fork_in_parent();
     sources_after_fork_in_parent();
 }
 

@@ -6,9 +6,14 @@
 #include <sys/mman.h>
 #include <time.h>
 
+/* A sandbox that begins to refuse the call must not make the process pass for its own child. */
 pid_t sys_getpid(void)
 {
-    return (pid_t)SYS_CALL(SYS_getpid);
+    static _Atomic pid_t last_answer = -1;
+    pid_t pid = (pid_t)SYS_CALL(SYS_getpid);
+    if (pid > 0 && pid != last_answer)
+        last_answer = pid;
+    return pid > 0 ? pid : last_answer;
 }
 
 pid_t sys_gettid(void)

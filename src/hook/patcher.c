@@ -5,12 +5,10 @@
 #include <link.h>
 #include <pthread.h>
 
-#include "base/sys.h"
+#include "base/loader_gate.h"
 #include "hook/identity.h"
 #include "hook/slots.h"
 #include "recording/lane.h"
-
-enum { FORK_PATIENCE_NS = NS_PER_SECOND, FORK_STEP_NS = 20 * NS_PER_US };
 
 struct loader_counts {
     uint64_t adds;
@@ -33,9 +31,6 @@ static _Atomic bool has_watched_every_load;
 static object_inspector *_Atomic watcher;
 static void (*_Atomic listener)(void);
 static bool (*_Atomic exclusion)(const char *name);
-
-static _Atomic uint32_t scans_under_way;
-static _Atomic uint32_t forks_under_way;
 
 struct scan {
     bool is_forced;
@@ -165,26 +160,6 @@ static int scan_inside_loader(struct dl_phdr_info *info, size_t size, void *cont
     return 1;
 }
 
-/* Both sides give up after a while, as either may be waiting for a lock that the other holds. */
-static void wait_for_zero(const _Atomic uint32_t *count)
-{
-    uint64_t deadline = sys_monotonic_ns() + FORK_PATIENCE_NS;
-    while (atomic_load(count) > 0 && sys_monotonic_ns() < deadline)
-        sys_sleep_ns(FORK_STEP_NS);
-}
-
-static void inside_loader(int (*callback)(struct dl_phdr_info *, size_t, void *), struct scan *scan)
-{
-    scans_under_way++;
-    for (int tries = 0; forks_under_way > 0 && tries < 8; tries++) {
-        scans_under_way--;
-        wait_for_zero(&forks_under_way);
-        scans_under_way++;
-    }
-    dl_iterate_phdr(callback, scan);
-    scans_under_way--;
-}
-
 /* dladdr takes the lock that dlopen holds throughout, and has no other effect. */
 static void wait_for_loads_in_progress(void)
 {
@@ -194,11 +169,11 @@ static void wait_for_loads_in_progress(void)
 
 static int run_scan(struct scan *scan)
 {
-    inside_loader(check_inside_loader, scan);
+    loader_gate_iterate(check_inside_loader, scan);
     if (!scan->is_needed)
         return 0;
     wait_for_loads_in_progress();
-    inside_loader(scan_inside_loader, scan);
+    loader_gate_iterate(scan_inside_loader, scan);
     failed_scans += scan->result < 0;
     return scan->result;
 }
@@ -267,21 +242,8 @@ void patcher_report_troubles(void)
     count_event(COUNTER_HOOK_SCANS_FAILED, atomic_exchange(&failed_scans, 0));
 }
 
-void patcher_before_fork(void)
-{
-    forks_under_way++;
-    wait_for_zero(&scans_under_way);
-}
-
-void patcher_after_fork_in_parent(void)
-{
-    forks_under_way--;
-}
-
 void patcher_after_fork_in_child(void)
 {
-    forks_under_way = 0;
-    scans_under_way = 0;
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     identity_after_fork_in_child();
 }

@@ -38,9 +38,6 @@ void patcher_set_watcher(object_inspector *inspect);
 /* Has `notice` called after each such scan too, outside the loader's lock. One at most. */
 void patcher_set_listener(void (*notice)(void));
 
-/* A fork waits for scans to leave the loader, whose lock a child would otherwise inherit held. */
-void patcher_before_fork(void);
-void patcher_after_fork_in_parent(void);
 void patcher_after_fork_in_child(void);
 
 #endif

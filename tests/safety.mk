@@ -1,0 +1,11 @@
+# The long forms of two native tests, on the machine's own CPU and libc.
+
+SOAK_SECONDS ?= 1800
+LONG_PYTEST = MAKEFLAGS= $(PYTHON) -B -m pytest -p no:cacheprovider -v -s --build $(BUILD)
+
+.PHONY: soak scale
+soak: all
+	SOAK_SECONDS=$(SOAK_SECONDS) $(LONG_PYTEST) tests/native/test_chaos.py
+
+scale: all
+	FULL_SCALE=1 $(LONG_PYTEST) tests/native/test_scale.py
