@@ -42,9 +42,9 @@ static bool make_rule(const struct layout *layout, struct rule *rule)
 
 static bool rule_from_return(const struct code_path *path, struct rule *rule)
 {
-    struct value link = path->link.content;
-    if (!CPU_HAS_LINK_REGISTER)
-        link = (struct value){path->sp.offset, path->sp.origin, .is_loaded = true};
+    struct value link = CPU_HAS_LINK_REGISTER
+                            ? path->link.content
+                            : (struct value){path->sp.offset, path->sp.origin, .is_loaded = true};
     struct layout layout = {
         .base = path->sp.origin,
         .cfa = (int64_t)path->sp.offset + PUSHED_BY_CALL,

@@ -38,9 +38,10 @@ bool recover_by_inferred_rule(struct walker *walker, const struct rule *rule)
  * caller's rule knows where its own record lies. */
 static void settle_stack_pointer(struct registers *registers, const struct rule *rule)
 {
+    if (CPU_RECORD_ENDS_FRAME || rule->kind != RULE_FROM_SP || rule->fp_distance != -WORD)
+        return;
     uintptr_t sp = registers->value[CPU_FP] + WORD - (uintptr_t)rule->return_offset;
-    if (!CPU_RECORD_ENDS_FRAME && rule->kind == RULE_FROM_SP && rule->fp_distance == -WORD &&
-        sp - registers->value[CPU_SP] < FARTHEST_SEARCH)
+    if (sp - registers->value[CPU_SP] < FARTHEST_SEARCH)
         registers->value[CPU_SP] = sp;
 }
 

@@ -6,9 +6,10 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/hash.h"
 #include "unwind/walker.h"
 
-enum { PAGE = 4096, ROOM = 2 * PAGE, PLACES = 4, FRAMES = 32 };
+enum { PAGE = 4096, ROOM = 2 * PAGE, PLACES = 4, FRAMES = 32, SLOW_ODDS = 256 };
 
 enum layout { ONLY_INSTRUCTIONS, WHOLE_INDEX, WITHOUT_INDEX, LAYOUTS };
 
@@ -23,6 +24,7 @@ struct valid_tables {
 };
 
 static uint8_t *room;
+static struct deriver deriver;
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) // NOLINT(readability-non-const-parameter)
 {
@@ -73,7 +75,6 @@ static void publish(const uint8_t *image, size_t size, enum layout layout, bool 
 /* The fastest loop reads a rule's slots unchecked once it knows that the frame is on the stack. */
 static void check_rule(uintptr_t pc)
 {
-    static struct deriver deriver;
     struct rule rule;
     derive_rule(&deriver, pc, false, &rule);
     if (rule.kind > RULE_FROM_FP || (rule.flags & RULE_INFERRED))
@@ -82,6 +83,18 @@ static void check_rule(uintptr_t pc)
     int64_t fp_slot = (int64_t)rule.return_offset + rule.fp_distance;
     assert(rule.return_offset >= 0 && rule.return_offset <= last_slot);
     assert(fp_slot >= 0 && fp_slot <= last_slot);
+}
+
+static void apply_row(uintptr_t pc, struct address_range image)
+{
+    static struct memory stack;
+    struct registers callee = {.pc = pc, .known = ALL_REGISTERS, .interrupted = true};
+    struct registers caller;
+    for (unsigned number = 0; number < CPU_REGISTER_COUNT; number++)
+        callee.value[number] = image.start + number;
+    memory_open(&stack, image);
+    if (step_by_row(&callee, &caller, &deriver.table, &deriver.memory, &stack) == STEP_DONE)
+        assert(register_is_known(&caller, CPU_SP));
 }
 
 static void walk_from(uintptr_t pc, uintptr_t sp)
@@ -103,8 +116,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size < 2 || size > PAGE)
         return 0;
-    uint8_t choices = *data++;
-    enum layout layout = (enum layout)(choices % LAYOUTS);
+    /* What takes system calls or reads machine code is slow, and so is done for few inputs. */
+    uint64_t lot = 0;
+    for (size_t i = 0; i < size; i++)
+        lot = hash_seed(lot + data[i]);
+    enum layout layout = (enum layout)(*data++ % LAYOUTS);
     size--;
     uint8_t *image = memcpy(room + ROOM - size, data, size);
     if (layout == ONLY_INSTRUCTIONS) {
@@ -112,11 +128,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         image = memcpy(image - sizeof tables, &tables, sizeof tables);
         size += sizeof tables;
     }
-    publish(image, size, layout, choices < 0xfc);
+    publish(image, size, layout, lot % SLOW_ODDS != PLACES);
     for (size_t place = 0; place < PLACES; place++) {
         uintptr_t pc = (uintptr_t)image + (size - 1) * place / (PLACES - 1);
-        check_rule(pc + 1);
-        walk_from(pc, (uintptr_t)image);
+        if (derive_row(&deriver, pc)) {
+            apply_row(pc, (struct address_range){(uintptr_t)image, (uintptr_t)image + size});
+            check_rule(pc + 1);
+        }
+        if (lot % SLOW_ODDS == place)
+            walk_from(pc, (uintptr_t)image);
     }
     memset(image, 0, size);
     return 0;

@@ -147,7 +147,7 @@ int main(void)
     for (size_t i = 0; i < loaded_module_count; i++)
         prepare_module(&loaded_modules[i]);
     sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO}, NULL);
-    signal(SIGUSR1, on_user_signal);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_user_signal}, NULL);
     from_main();
     raise(SIGUSR1);
     int id = 0;
