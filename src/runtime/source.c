@@ -38,11 +38,14 @@ static void warn_about_refusals(void)
             warn(bindings[i].refusal.message);
 }
 
-static void rebind(struct binding *binding, const struct object *object, uintptr_t symbol)
+static void rebind(struct binding *binding, const struct object_list *list,
+                   const struct object *object, uintptr_t symbol)
 {
     if (binding->runtime && registry_remove(binding->runtime) < 0)
         return; /* until the next change, as a sample is stuck in it */
-    binding->runtime = object ? binding->adapter->open(&object->image, &binding->refusal) : NULL;
+    binding->runtime =
+        object ? binding->adapter->open(&object->image, &list->items[0].image, &binding->refusal)
+               : NULL;
     if (binding->runtime && registry_add(binding->runtime) < 0) {
         fail(&binding->refusal, -1, "The program has added so many runtimes that %s has no room.",
              object->name);
@@ -60,11 +63,11 @@ static void follow(struct binding *binding, const struct object_list *list)
         if (symbol == 0 || symbol == IMAGE_INDIRECT)
             continue;
         if (symbol != binding->symbol || object->module.id != binding->module)
-            rebind(binding, object, symbol);
+            rebind(binding, list, object, symbol);
         return;
     }
     if (binding->symbol)
-        rebind(binding, NULL, 0);
+        rebind(binding, list, NULL, 0);
 }
 
 static void watch(const struct object_list *list, void *context)

@@ -3,11 +3,14 @@
 #ifndef RUNTIME_STACK_H
 #define RUNTIME_STACK_H
 
+#include "base/sys.h"
 #include "hookprof.h"
 #include "recording/lane.h"
 #include "unwind/code_path.h"
 
 enum { STACK_WINDOWS = 8, STACK_MEMOS = 4096, STACK_TEXT_SIZE = 1024 };
+/* For a memo: no frame has this value. */
+enum { STACK_HIDDEN_FRAME = 1 };
 
 struct runtime_stack {
     struct profiler_stack shown;
@@ -79,6 +82,13 @@ static inline uintptr_t stack_word(struct runtime_stack *stack, uintptr_t addres
 static inline uint64_t stack_memo_seed(const struct runtime_stack *stack, uint64_t kind)
 {
     return hash_two_words(0, stack->lane->recording->serial, kind);
+}
+
+/* For what is known only by addresses that may be reused: such a memo lasts a second at most. */
+static inline uint64_t stack_brief_memo_seed(const struct runtime_stack *stack, uint64_t kind)
+{
+    enum { SECOND_BITS = 30 };
+    return hash_word(stack_memo_seed(stack, kind), sys_coarse_ns() >> SECOND_BITS);
 }
 
 /* 0 if nothing is remembered under `key`. */

@@ -69,6 +69,30 @@ def test_a_libpython_that_is_opened_later_is_found(host):
         assert sample.named == frames, case
 
 
+def test_a_program_may_have_its_own_copy_of_pythons_variables(host):
+    program = host.program("runtime/link_python.c", "-l:libpython3.11.so.1.0")
+    sample, frames = leaks(host, "cstack=vm", program)["generator"]
+    assert sample.named == frames
+
+
+@pytest.mark.parametrize("offset", [8, 128], ids=["type", "name"])
+def test_a_frame_that_cannot_be_read_is_counted(host, offset):
+    script = f"""if True:
+        import ctypes, gc
+        gc.disable()
+        malloc = ctypes.CDLL("libc.so.6").malloc
+        def leak(): malloc(20000000)
+        def spoilt():
+            field = ctypes.c_void_p.from_address(id(spoilt.__code__) + {offset})
+            saved, field.value = field.value, 16
+            leak()
+            field.value = saved
+        spoilt()"""
+    _, samples = run(host, "nativemem=1m,cstack=vm", DEBIANS, "-c", script)
+    assert [frame.function for frame in sample_of_size(samples, 20000000, slack=1).named] == ["leak"]
+    assert host.counters("out.metrics")["runtime_stacks_unreadable"] == 1
+
+
 def test_every_event_has_pythons_frames(host, python):
     _, samples = run(host, "nativemem=4k,cpu=1ms,wall=10ms,natsock=0,nativelock,mmap,cstack=vm",
                      python, SOURCES / "busy.py", env={"PYTHONMALLOC": "malloc"})

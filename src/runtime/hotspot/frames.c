@@ -227,8 +227,10 @@ static enum profiler_step step_frame_in_handler(void *context, struct profiler_s
     return PROFILER_STEPPED;
 }
 
-static const struct profiler_runtime *open_hotspot(const struct image *image, struct error *refusal)
+static const struct profiler_runtime *
+open_hotspot(const struct image *image, const struct image *program, struct error *refusal)
 {
+    (void)program;
     static const struct profiler_runtime runtime = {sizeof runtime,
                                                     .step_frame = step_frame_in_handler};
     return hotspot_recognise(image, refusal) ? &runtime : NULL;

@@ -1,14 +1,11 @@
 #include "runtime/hotspot/names.h"
 
-#include "base/sys.h"
 #include "recording/names.h"
 
 /* In a memo, in place of a frame. */
-enum { HIDDEN_FRAME = 1, END_OF_SCOPES };
+enum { END_OF_SCOPES = STACK_HIDDEN_FRAME + 1 };
 enum memo_kind { MEMO_METHOD = 1, MEMO_SCOPES, MEMO_STUB };
 enum { HAS_LINE_TABLE = 1, MOST_LINES = 1 << 16, MOST_INLINED = 256, NO_BYTECODE = -1 };
-/* A method's address may be reused once its class is unloaded, so its memos last about a second. */
-enum { MEMO_LIFE_BITS = 30 };
 
 struct stream {
     struct runtime_stack *stack;
@@ -115,7 +112,7 @@ static frame_t describe(struct runtime_stack *stack, uintptr_t body, int64_t ind
     if (length == 0 || name_length == 0)
         return 0;
     if (is_hidden_class(stack->text, length))
-        return HIDDEN_FRAME;
+        return STACK_HIDDEN_FRAME;
     for (size_t i = 0; i <= length; i++)
         if (i == length || stack->text[i] == '/')
             stack->text[i] = '.';
@@ -127,16 +124,15 @@ static frame_t describe(struct runtime_stack *stack, uintptr_t body, int64_t ind
                                  line_at(stack, body, index));
 }
 
+/* A method's address may be reused once its class is unloaded. */
 static uint64_t method_key(const struct runtime_stack *stack, uintptr_t method, uint64_t place)
 {
-    uint64_t seed =
-        hash_word(stack_memo_seed(stack, MEMO_METHOD), sys_coarse_ns() >> MEMO_LIFE_BITS);
-    return hash_two_words(seed, method, place);
+    return hash_two_words(stack_brief_memo_seed(stack, MEMO_METHOD), method, place);
 }
 
 static bool add(struct runtime_stack *stack, frame_t frame)
 {
-    if (frame > HIDDEN_FRAME)
+    if (frame > STACK_HIDDEN_FRAME)
         stack_add(stack, frame);
     return frame != 0;
 }

@@ -86,7 +86,16 @@ static bool is_usual_build(struct python *python, unsigned minor)
            (minor < FIRST_WITH_DEBUG_OFFSETS || read_debug_offsets(python, minor));
 }
 
-bool python_recognise(const struct image *image, struct python *python, struct error *refusal)
+/* A program that names a library's variable gets a copy, which the library then uses too. */
+static uintptr_t find_variable(const struct image *image, const struct image *program,
+                               const char *name)
+{
+    uintptr_t copy = image_definition(program, name, NULL);
+    return copy ? copy : image_definition(image, name, NULL);
+}
+
+bool python_recognise(const struct image *image, const struct image *program, struct python *python,
+                      struct error *refusal)
 {
     static const char known[] = "so its stacks are native only. Releases 3.11 to 3.14 with a GIL "
                                 "are known.";
@@ -104,8 +113,8 @@ bool python_recognise(const struct image *image, struct python *python, struct e
         *python = (struct python){
             .layout = layouts[minor - OLDEST_MINOR],
             .image = {image->start, image->end},
-            .runtime = image_definition(image, "_PyRuntime", NULL),
-            .code_type = image_definition(image, "PyCode_Type", NULL),
+            .runtime = find_variable(image, program, "_PyRuntime"),
+            .code_type = find_variable(image, program, "PyCode_Type"),
             .gil_holder = minor == OLDEST_MINOR ? (uintptr_t(*)(void))gil_holder : NULL,
         };
         if (is_usual_build(python, minor))

@@ -19,6 +19,8 @@ enum {
     PY_STRING_KIND_MASK = 7,
     PY_STRING_IS_COMPACT = 1 << 5,
     PY_STRING_IS_ASCII = 1 << 6,
+    PY_CODE_FLAGS = 48,
+    PY_CODE_IS_FUNCTION = 1, /* CO_OPTIMIZED */
     PY_CODE_FILE = 112,
     PY_CODE_QUALIFIED_NAME = 128,
     PY_CODE_LINE_TABLE = 136,
@@ -64,6 +66,7 @@ struct python {
 };
 
 /* False, with the reason, for a version or a kind of build that is not known. */
-bool python_recognise(const struct image *image, struct python *python, struct error *refusal);
+bool python_recognise(const struct image *image, const struct image *program, struct python *python,
+                      struct error *refusal);
 
 #endif

@@ -14,6 +14,7 @@ struct python_reader {
     struct runtime_stack *stack;
     bool is_at_rest;
     bool has_failed;
+    uint32_t frames_seen;
 };
 
 /* A number of up to 8 bytes; 0 if it cannot be read. */

@@ -58,6 +58,9 @@ static uintptr_t search_interpreter(struct python_reader *reader, uintptr_t inte
     for (int i = 0; thread && i < MOST_THREADS; i++) {
         if (is_running_here(reader, thread))
             return thread;
+        /* Or a first look at each of many threads would go through all the others. */
+        atomic_store_explicit(guess_for(state_word(reader, thread + layout->thread_tid)), thread,
+                              memory_order_relaxed);
         thread = state_word(reader, thread + PY_THREAD_NEXT);
     }
     return 0;
