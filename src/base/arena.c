@@ -177,6 +177,7 @@ void *arena_grow(struct arena *arena, void *items, size_t item_size, size_t *cap
     size_t old_size = *capacity * item_size;
     size_t new_capacity = max_u64(max_u64(needed, *capacity * 2), SMALLEST_CAPACITY);
     void *grown = arena_array(arena, new_capacity, item_size);
+    sys_prefault(grown, old_size);
     if (old_size > 0)
         memcpy(grown, items, old_size);
     if (old_size > SHARED_CHUNK_LIMIT)

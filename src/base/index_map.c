@@ -1,6 +1,7 @@
 #include "base/index_map.h"
 
 #include "base/hash.h"
+#include "base/sys.h"
 
 struct index_slot {
     uint64_t key;
@@ -23,6 +24,7 @@ static void grow(struct arena *arena, struct index_map *map)
     struct index_map old = *map;
     size_t capacity = max_u64(old.capacity * 2, SMALLEST_CAPACITY);
     map->slots = ARENA_NEW(arena, struct index_slot, capacity);
+    sys_prefault(map->slots, capacity * sizeof *map->slots);
     map->capacity = capacity;
     for (size_t i = 0; i < old.capacity; i++)
         if (old.slots[i].used)

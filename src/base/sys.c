@@ -84,6 +84,14 @@ void *sys_map(size_t size)
     return (void *)start;
 }
 
+void sys_prefault(void *start, size_t size)
+{
+    enum { ADVICE_POPULATE_WRITE = 23, PAGE = 4096, WORTH_A_CALL = 4 * PAGE };
+    uintptr_t first = align_down((uintptr_t)start, PAGE);
+    if (size >= WORTH_A_CALL)
+        SYS_CALL(SYS_madvise, first, (uintptr_t)start + size - first, ADVICE_POPULATE_WRITE);
+}
+
 void sys_unmap(const void *start, size_t size)
 {
     SYS_CALL(SYS_munmap, start, size);

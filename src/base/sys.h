@@ -37,6 +37,10 @@ int sys_write_all(int fd, const void *data, size_t size);
 void *sys_map(size_t size);
 void sys_unmap(const void *start, size_t size);
 
+/* For memory that is about to be written all over: one call is cheaper than a fault for each page,
+ * or two where a read comes first. Does nothing for a few pages, or before Linux 5.14. */
+void sys_prefault(void *start, size_t size);
+
 uint64_t sys_monotonic_ns(void);
 /* The same clock as of the last kernel tick, at a fraction of the cost. */
 uint64_t sys_coarse_ns(void);

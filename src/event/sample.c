@@ -15,7 +15,8 @@ static THREAD_LOCAL struct {
     uint32_t recording_serial; /* of the recording that the next two are for */
     ref_t thread;
     pid_t tid;
-    uint32_t suspensions;
+    uint16_t suspensions;
+    uint16_t new_sites;
 } self;
 
 void sampling_suspend(void)
@@ -199,6 +200,14 @@ pid_t sample_tid(struct lane *lane)
     return self.tid;
 }
 
+/* At a new stack. Threads name themselves after they start, and a few again later. */
+static bool should_look_at_name(void)
+{
+    enum { SITES_BETWEEN_LOOKS = 32 };
+    self.new_sites++;
+    return self.new_sites < SITES_BETWEEN_LOOKS || self.new_sites % SITES_BETWEEN_LOOKS == 0;
+}
+
 static inline struct site_entry *site_for(struct lane *lane, struct site_identity identity,
                                           bool is_own_thread)
 {
@@ -208,8 +217,7 @@ static inline struct site_entry *site_for(struct lane *lane, struct site_identit
     struct site_entry *site = site_find(lane->recording, &query);
     if (LIKELY(site))
         return site;
-    /* Threads name themselves after they start. A new stack is rare enough to pay for a look. */
-    if (is_own_thread)
+    if (is_own_thread && should_look_at_name())
         refresh_thread_name(lane->recording, identity.thread);
     return site_add(lane->recording, &query);
 }

@@ -124,16 +124,27 @@ const char *image_import_version(const struct image *image, uint32_t symbol)
 
 /* The symbols that share a name's hash bucket, one after another; 0 ends them. */
 
+static uint32_t gnu_hash_of(const char *name)
+{
+    uint32_t hash = 5381;
+    for (; *name; name++)
+        hash = hash * 33 + (uint8_t)*name;
+    return hash;
+}
+
+/* The symbol's hash, whose low bit instead says that it ends its chain. */
+static uint32_t gnu_chain_word(const uint32_t *table, uint32_t symbol)
+{
+    return table[4 + 2 * (size_t)table[2] + table[0] + symbol - table[1]];
+}
+
 static uint32_t first_candidate(const struct image *image, const char *name)
 {
     const uint32_t *table = image->gnu_hash ? image->gnu_hash : image->sysv_hash;
     if (!table || table[0] == 0)
         return 0;
     if (image->gnu_hash) {
-        uint32_t hash = 5381;
-        for (const char *c = name; *c; c++)
-            hash = hash * 33 + (uint8_t)*c;
-        uint32_t symbol = table[4 + 2 * (size_t)table[2] + hash % table[0]];
+        uint32_t symbol = table[4 + 2 * (size_t)table[2] + gnu_hash_of(name) % table[0]];
         return symbol >= table[1] ? symbol : 0;
     }
     uint32_t hash = 0;
@@ -149,15 +160,22 @@ static uint32_t next_candidate(const struct image *image, uint32_t symbol)
     const uint32_t *table = image->gnu_hash;
     if (!table)
         return image->sysv_hash[2 + image->sysv_hash[0] + symbol];
-    const uint32_t *chain = table + 4 + 2 * (size_t)table[2] + table[0];
-    return chain[symbol - table[1]] & 1 ? 0 : symbol + 1;
+    return gnu_chain_word(table, symbol) & 1 ? 0 : symbol + 1;
+}
+
+/* The hash first, which leaves the pages of other symbols and their names untouched. */
+static bool is_named(const struct image *image, uint32_t symbol, const char *name)
+{
+    if (image->gnu_hash && (gnu_chain_word(image->gnu_hash, symbol) ^ gnu_hash_of(name)) > 1)
+        return false;
+    return strcmp(image->strings + image->symbols[symbol].st_name, name) == 0;
 }
 
 /* The first symbol of that name after `symbol`, or from the beginning if that is 0. */
 static uint32_t next_named(const struct image *image, const char *name, uint32_t symbol)
 {
     symbol = symbol ? next_candidate(image, symbol) : first_candidate(image, name);
-    while (symbol && strcmp(image->strings + image->symbols[symbol].st_name, name) != 0)
+    while (symbol && !is_named(image, symbol, name))
         symbol = next_candidate(image, symbol);
     return symbol;
 }

@@ -62,16 +62,36 @@ static bool classify(const Elf64_Rela *relocation, enum slot_kind *kind)
            relocation->r_addend == 0 && relocation->r_offset % sizeof(uintptr_t) == 0;
 }
 
+static bool defines_hooked_name(const struct image *image)
+{
+    size_t count;
+    const struct catalog_entry *entries = catalog_entries(&count);
+    for (size_t i = 0; i < count; i++)
+        if (image_definition(image, entries[i].hook->name, NULL))
+            return true;
+    return false;
+}
+
+/* Most relocations of a large C++ library are for its own symbols. Not reading their names spares
+ * a page fault for every few of them. */
+static bool may_be_hooked(const Elf64_Sym *symbol, bool may_be_own)
+{
+    return ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT &&
+           (may_be_own || symbol->st_shndx == SHN_UNDEF);
+}
+
 static void find_slots(struct arena *arena, struct object *object)
 {
     const struct image *image = &object->image;
     const struct relocations tables[] = {image->for_data, image->for_calls};
+    bool may_be_own = defines_hooked_name(image);
     VECTOR(struct slot) slots = {0};
     for (size_t t = 0; t < COUNT_OF(tables); t++) {
         for (size_t i = 0; i < tables[t].count; i++) {
             const Elf64_Rela *relocation = &tables[t].entries[i];
             struct slot slot = {.symbol = (uint32_t)ELF64_R_SYM(relocation->r_info)};
             if (!classify(relocation, &slot.kind) ||
+                !may_be_hooked(&image->symbols[slot.symbol], may_be_own) ||
                 !catalog_find(image->strings + image->symbols[slot.symbol].st_name, &slot.hook))
                 continue;
             slot.address = (_Atomic uintptr_t *)(image->bias + relocation->r_offset);

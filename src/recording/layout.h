@@ -174,7 +174,8 @@ struct counter_entry {
 
 /* The live table: an exact map from the address of each sampled block to what it stands for. */
 
-enum { LIVE_ROOT_BITS = 12, LIVE_SLOTS = 6, LIVE_KEY_EMPTY = 0, LIVE_KEY_RESERVED = 1 };
+enum { LIVE_ROOT_BITS = 12, LIVE_GROUP_ROOTS = (1 << LIVE_ROOT_BITS) / 64 };
+enum { LIVE_SLOTS = 6, LIVE_KEY_EMPTY = 0, LIVE_KEY_RESERVED = 1 };
 /* No user address has these bits, even with a tag in its top byte. */
 #define LIVE_KEY_FREED_WHILE_STOPPED (UINT64_C(1) << 55)
 #define LIVE_KEY_IN_POOL (UINT64_C(1) << 54)
@@ -248,6 +249,9 @@ struct recording {
     ref_t overflow_sites[EVENT_KIND_COUNT];
     ref_t live_roots;
     uint32_t live_root_bits;
+    /* A bit for each group of roots that was ever used. To read the others from shared memory would
+     * make the kernel allocate them. */
+    _Atomic uint64_t live_groups_used;
     ref_t log_directory; /* an array of references to chunks */
     uint32_t log_chunks;
     _Atomic ref_t mappings; /* event/mmap_queue.h; only the agent reads it */

@@ -78,11 +78,20 @@ static struct live_node *grow_child(struct recording *recording, struct live_nod
     return child_of(recording, node, path);
 }
 
+static void note_use(struct recording *recording, const struct live_node *root)
+{
+    const struct live_node *roots = recording_at(recording, recording->live_roots);
+    uint64_t bit = UINT64_C(1) << (size_t)(root - roots) / LIVE_GROUP_ROOTS;
+    if (UNLIKELY(!(atomic_load_explicit(&recording->live_groups_used, memory_order_relaxed) & bit)))
+        atomic_fetch_or(&recording->live_groups_used, bit);
+}
+
 struct live_slot live_claim(struct recording *recording, uint64_t key, bool *was_present)
 {
     struct live_slot slot = live_find(recording, key);
     *was_present = slot.key != NULL;
     struct live_node *node = root_for(recording, key);
+    note_use(recording, node);
     for (uint64_t path = hash_seed(key); !slot.key && node; path >>= TRIE_FAN_BITS) {
         slot = reserve_in(node);
         if (!slot.key) {

@@ -40,12 +40,23 @@ static void write_entry(struct rule_entry *entry, uint64_t key, const struct rul
     atomic_store_explicit(&entry->sequence, sequence + 2, memory_order_release);
 }
 
+/* Entries fall on random pages, so a program with this many will soon have touched them all. */
+static void prefault_when_busy(void)
+{
+    enum { BUSY_STORES = 48 };
+    static _Atomic uint32_t stores;
+    if (atomic_load_explicit(&stores, memory_order_relaxed) < BUSY_STORES &&
+        ++stores == BUSY_STORES)
+        sys_prefault(rule_cache_sets, RULE_CACHE_SETS * sizeof(struct rule_set));
+}
+
 /* The newcomer takes the first way and pushes its holder into the second. */
 void rule_cache_store(struct rule_cache cache, uintptr_t pc, const struct rule *rule)
 {
     struct rule_set *set = rule_cache_set(cache, pc);
     uint64_t older_key = atomic_load_explicit(&set->ways[0].key, memory_order_relaxed);
     struct rule older;
+    prefault_when_busy();
     if (older_key != 0 && rule_entry_read(&set->ways[0], older_key, &older))
         write_entry(&set->ways[1], older_key, &older);
     write_entry(&set->ways[0], pc + cache.salt, rule);

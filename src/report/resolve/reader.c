@@ -91,25 +91,33 @@ static bool read_live_node(struct reader *reader, ref_t ref, struct live_node *n
            reader_copy(reader, ref, blocks_at, node->blocks, sizeof node->blocks);
 }
 
+static void read_live_tree(struct reader *reader, struct ref_list *pending, live_block_reader *read,
+                           void *context)
+{
+    while (pending->count > 0) {
+        struct live_node node;
+        if (!read_live_node(reader, pending->items[--pending->count], &node))
+            continue;
+        push_links(reader, pending, node.children, TRIE_FAN);
+        for (size_t i = 0; i < LIVE_SLOTS; i++)
+            if (atomic_load_explicit(&node.keys[i], memory_order_relaxed) > LIVE_KEY_RESERVED)
+                read(context, &node.blocks[i]);
+    }
+}
+
 void reader_live_blocks(struct reader *reader, live_block_reader *read, void *context)
 {
+    const ref_t node_units = sizeof(struct live_node) / REF_UNIT;
     const struct recording *header = reader->header;
     if (!header->live_roots || header->live_root_bits > LIVE_ROOT_BITS) {
         reader->damaged += header->live_roots != 0;
         return;
     }
     struct ref_list pending = {0};
-    for (ref_t root = 0; pending.count > 0 || root < (ref_t)1 << header->live_root_bits;) {
-        const ref_t node_units = sizeof(struct live_node) / REF_UNIT;
-        ref_t ref = pending.count > 0 ? pending.items[--pending.count]
-                                      : header->live_roots + root++ * node_units;
-        struct live_node node;
-        if (!read_live_node(reader, ref, &node))
-            continue;
-        push_links(reader, &pending, node.children, TRIE_FAN);
-        for (size_t i = 0; i < LIVE_SLOTS; i++)
-            if (atomic_load_explicit(&node.keys[i], memory_order_relaxed) > LIVE_KEY_RESERVED)
-                read(context, &node.blocks[i]);
+    for (ref_t root = 0; root < (ref_t)1 << header->live_root_bits; root++) {
+        if (header->live_groups_used >> root / LIVE_GROUP_ROOTS & 1)
+            *VECTOR_PUSH(reader->arena, &pending) = header->live_roots + root * node_units;
+        read_live_tree(reader, &pending, read, context);
     }
 }
 
