@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from harness import needs_debian_binaries, parse_counters
+from harness import parse_counters
 
 BYTES = "natsock=0,view=sock-bytes"
 LOSSES = ("sockets_found_late", "socket_calls_unverified", "socket_peers_merged",
@@ -139,8 +139,7 @@ def test_time_is_what_the_caller_waited(host, event):
     assert 0.8 * waited < profile.stacks.ending("waiting").total < 1.02 * waited
 
 
-@pytest.mark.parametrize("event", ["natsock", pytest.param("natsock=20us",
-                                                           marks=needs_debian_binaries)])
+@pytest.mark.parametrize("event", ["natsock", "natsock=20us"])
 def test_sampled_bytes_are_close_for_small_and_large_calls(host, event):
     profile = host.profile(f"{event},view=sock-bytes", host.program("calls/socket_edges.c"),
                            "traffic")
