@@ -7,9 +7,9 @@
 #include "event/call_sampler.h"
 #include "recording/lane.h"
 
-/* A check is a system call of 100 to 500 ns, so this makes it 2 ns a call at most. The distance is
+/* A check is a system call of up to a microsecond, so this makes it 1 ns a call. The distance is
  * random because a fixed one could fall in step with the program and miss a descriptor for ever. */
-enum { MEAN_CALLS_BETWEEN_CHECKS = 256 };
+enum { MEAN_CALLS_BETWEEN_CHECKS = 1024 };
 
 _Atomic uint8_t descriptor_kinds[DESCRIPTOR_LIMIT];
 THREAD_LOCAL int32_t descriptor_calls_until_check;

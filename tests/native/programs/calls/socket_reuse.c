@@ -2,7 +2,7 @@
  * With an argument, only by raw system calls, which no hook sees. */
 #include "calls.h"
 
-enum { CALL_CLOSE_RANGE = 436, MANY = 20000 };
+enum { CALL_CLOSE_RANGE = 436, MANY = 60000 };
 
 static int ends[2];
 static char data[64];
