@@ -123,6 +123,11 @@ def test_many_starts_and_stops_leave_nothing_behind(host, command, count):
     assert result.stderr == ""
 
 
+@pytest.mark.not_on("aarch64", reason="qemu-user's own fork is not safe among threads")
+def test_starts_and_stops_amid_forks_threads_and_changing_handlers(host):
+    assert control(host, "cycles_in_turmoil", "cpu=100us,wall=1ms", COUNT=100).stderr == ""
+
+
 def test_time_between_stop_and_resume_is_left_out(host):
     control(host, "resumes", "cpu=1ms,file=out.collapsed")
     stacks = host.stacks("out.collapsed")

@@ -35,6 +35,57 @@ FRAME void cycles(void)
     REQUIRE(sigaction(SIGURG, NULL, &action) == 0 && action.sa_handler == SIG_DFL);
 }
 
+FRAME void *brief(void *unused)
+{
+    burn(0);
+    return unused;
+}
+
+FRAME void *makes_threads(void *unused)
+{
+    while (!is_done)
+        join(spawn(brief, NULL));
+    return unused;
+}
+
+FRAME void *forks(void *unused)
+{
+    while (!is_done) {
+        pid_t child = fork();
+        if (child == 0) {
+            burn(1);
+            _exit(0);
+        }
+        reap(child);
+    }
+    return unused;
+}
+
+FRAME void *resets_signals(void *unused)
+{
+    while (!is_done) {
+        signal(SIGURG, SIG_DFL);
+        signal(SIGRTMAX - 8, SIG_DFL);
+        burn(1);
+        nap(1);
+    }
+    return unused;
+}
+
+FRAME void cycles_in_turmoil(void)
+{
+    pthread_t threads[] = {spawn(makes_threads, NULL), spawn(forks, NULL),
+                           spawn(resets_signals, NULL)};
+    for (int i = number_from("COUNT"); i > 0; i--) {
+        REQUIRE(profiler_start(getenv("COMMAND")) == 0);
+        nap(i % 8);
+        REQUIRE(profiler_stop() == 0);
+    }
+    is_done = true;
+    for (size_t i = 0; i < sizeof threads / sizeof *threads; i++)
+        join(threads[i]);
+}
+
 static void ignore(int signal)
 {
     (void)signal;
@@ -141,6 +192,6 @@ FRAME void restarts_before_timeout(void)
     measured();
 }
 
-PLAY_ONE_OF(SCENARIO(cycles), SCENARIO(with_sigurg_and_sigprof_taken), SCENARIO(with_all_taken),
-            SCENARIO(with_no_timers), SCENARIO(with_few_timers), SCENARIO(resumes),
-            SCENARIO(restarts_before_timeout))
+PLAY_ONE_OF(SCENARIO(cycles), SCENARIO(cycles_in_turmoil), SCENARIO(with_sigurg_and_sigprof_taken),
+            SCENARIO(with_all_taken), SCENARIO(with_no_timers), SCENARIO(with_few_timers),
+            SCENARIO(resumes), SCENARIO(restarts_before_timeout))
