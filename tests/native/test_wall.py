@@ -37,10 +37,10 @@ def test_thread_that_moves_on_is_not_shown_where_it_was(host):
 
 
 def test_blocked_time_that_proc_hides_is_reported(host):
-    profile = play(host, "wall=5ms,threads", "as_other_user")
+    profile = play(host, "wall=5ms", "as_other_user")
     lost = profile.stacks.ending("[unsampled]")
     assert profile.counters["wall_unsampled_ns"] == lost.total
-    assert sum(ns for stack, ns in lost.items() if "[in_sleep " in stack[0]) == pytest.approx(
+    assert lost.through("timed").total == pytest.approx(
         durations(profile)["in_sleep"], rel=0.2)
 
 

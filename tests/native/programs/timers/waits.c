@@ -81,7 +81,7 @@ FRAME void as_other_user(void)
 {
     enum { NOBODY = 65534 };
     REQUIRE(getuid() == 0 ? seteuid(NOBODY) == 0 : prctl(PR_SET_DUMPABLE, 0) == 0);
-    timed(&(struct scenario)SCENARIO(in_sleep));
+    join(spawn(timed, &(struct scenario)SCENARIO(in_sleep)));
     REQUIRE(seteuid(getuid()) == 0);
 }
 
