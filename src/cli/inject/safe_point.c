@@ -108,8 +108,10 @@ const char *safe_point_objection(const struct survey *survey, const struct halt 
     bool is_interrupted = wait_is_interrupted(&context->call);
     if (is_interrupted && kind == WAIT_UNSUITABLE)
         return "waits for a lock or in a call that cannot be resumed";
-    /* A busy server is most often caught just as such a call has returned. */
-    bool is_waiting = is_interrupted || kind == WAIT_FOR_EVENTS;
+    /* On aarch64 a wait that began after the sighting looks like this, and starts afresh. */
+    bool is_about_to_wait = context->call.result == RESTART_ALWAYS && kind != WAIT_UNSUITABLE;
+    /* A busy server is most often caught just as a wait for events has returned. */
+    bool is_waiting = is_interrupted || is_about_to_wait || kind == WAIT_FOR_EVENTS;
     if (!is_waiting && survey->program_has_allocator)
         return "never waits, and may be inside the allocator that is linked into the program";
 

@@ -110,7 +110,8 @@ static int look_at(struct search *search, struct survey *survey, const struct si
     }
     if (result == -ETIMEDOUT)
         return fail(search->error, -EAGAIN,
-                    "thread %d of process %d is in a wait that nothing can interrupt; try again",
+                    "thread %d of process %d did not stop in time, as it gets no CPU or is in a "
+                    "wait that nothing can interrupt; try again",
                     sighting->tid, survey->pid);
     /* The same error comes for a thread that is ending, or that another tracer has just taken. */
     if (result == -EPERM && has_lasted(search, OTHER_TRACER_MS) &&
