@@ -6,7 +6,7 @@ from test_heap import ALLOCATORS, on_each_allocator
 
 SECONDS = float(os.environ.get("SOAK_SECONDS", 8)) / (1 + len(ALLOCATORS))
 # Before then, caches are still filling.
-SECONDS_TO_SETTLE = 60
+SECONDS_TO_SETTLE = 300
 
 
 def plugins_for(host):
@@ -17,6 +17,14 @@ def plugins_for(host):
 def holdings_in(output, phase):
     return [{name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", line)}
             for line in output.splitlines() if line.startswith(f"{phase} ")]
+
+
+def assert_flat(holdings):
+    """The allocators' own caches swell and shrink by a few megabytes."""
+    middle, last = holdings[len(holdings) // 2], holdings[-1]
+    assert last["resident_kib"] <= middle["resident_kib"] * 1.25 + 4096
+    for name in ("mappings", "descriptors", "threads", "timers"):
+        assert last[name] <= middle[name] + 20, name
 
 
 @on_each_allocator
@@ -34,9 +42,5 @@ def test_chaos_neither_crashes_nor_hangs_nor_miscounts(host, allocator):
     assert int(re.search(r"(?m)^exact_rounds (\d+)$", run.stdout)[1]) >= 3
     assert "\nrecording_entries_damaged 0\n" in run.stdout
     if SECONDS >= SECONDS_TO_SETTLE:
-        restarts = holdings_in(run.stdout, "restarts")
-        middle, last = restarts[len(restarts) // 2], restarts[-1]
-        assert last["resident_kib"] <= middle["resident_kib"] * 1.25 + 4096
-        assert last["mappings"] <= middle["mappings"] * 1.25 + 20
-        for name in ("descriptors", "threads", "timers"):
-            assert holdings_in(run.stdout, "steady")[-1][name] <= middle[name] + 20
+        for phase in ("restarts", "steady"):
+            assert_flat(holdings_in(run.stdout, phase))

@@ -2,7 +2,7 @@
 import re
 
 from harness import ROOT
-from scenes import declared_counters
+from scenes import FIRST, declared_counters, sizes
 
 
 def test_every_counter_is_reported_and_documented(host):
@@ -10,3 +10,9 @@ def test_every_counter_is_reported_and_documented(host):
     manual = (ROOT / "docs" / "counters.md").read_text()
     first_cells = " ".join(re.findall(r"(?m)^\|([^|]*)\|", manual))
     assert reported == set(declared_counters()) == set(re.findall(r"`(\w+)`", first_cells))
+
+
+def test_entries_that_the_program_overwrote_are_counted_and_the_rest_is_reported(host):
+    program = host.program("safety/endings.c", "-Wl,-z,now")
+    profile = host.profile("nativemem=0,memlimit=1m", program, "after_wild_write", status=7)
+    assert sizes(profile.stacks) == FIRST and profile.counters["recording_entries_damaged"] > 0

@@ -129,6 +129,30 @@ static FRAME void with_destructors(void)
     exit(STATUS);
 }
 
+static char *find_recording(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    char line[512], permissions[5];
+    for (char *start, *end; fgets(line, sizeof line, maps);)
+        if (sscanf(line, "%p-%p %4s", &start, &end, permissions) == 3 && permissions[1] == 'w' &&
+            memcmp(start, "HOOKPROF", 8) == 0)
+            return start;
+    abort();
+}
+
+/* A wild write over the newest entries, which are those of second(). */
+static void after_wild_write(void)
+{
+    char *recording = find_recording();
+    size_t used = 1 << 20;
+    first();
+    while (recording[used - 1] == 0)
+        used--;
+    second();
+    memset(recording + used + 128, 0xff, 1024);
+    _exit(STATUS);
+}
+
 static void by_fatal_signal(void)
 {
     first();
@@ -138,4 +162,4 @@ static void by_fatal_signal(void)
 
 SCENES(SCENE(plainly), SCENE(on_tiny_signal_stack), SCENE(on_smallest_thread),
        SCENE(in_handler_inside_malloc), SCENE(while_loader_is_stuck), SCENE(main_leaves_first),
-       SCENE(with_destructors), SCENE(by_fatal_signal))
+       SCENE(with_destructors), SCENE(after_wild_write), SCENE(by_fatal_signal))
