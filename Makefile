@@ -17,8 +17,10 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-pr
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DHOOKPROF_VERSION='"$(VERSION)"' \
     -Iinclude -Isrc -Isrc/arch/$(ARCH)
 # Exceptions, cancellation and our own walks pass through hooks, so all code needs unwind tables.
+# Joining neighbouring loads into one stalls on fields that were just stored, all along a sample.
 CODE_FLAGS := -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-strict-aliasing \
-    -ffunction-sections -fdata-sections -ffile-prefix-map=$(CURDIR)=. $(ARCH_FLAGS)
+    -fno-tree-slp-vectorize -ffunction-sections -fdata-sections \
+    -ffile-prefix-map=$(CURDIR)=. $(ARCH_FLAGS)
 COMPILE = $(CC) $(SOURCE_FLAGS) $(CODE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 # Debian's musl-gcc leaves out --eh-frame-hdr.
 LINK_FLAGS := -pthread -Wl,--eh-frame-hdr,--gc-sections,--build-id,-z,now,-z,relro,-z,noexecstack

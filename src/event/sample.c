@@ -61,6 +61,8 @@ static inline bool wants_stack(struct lane *lane)
     if (LIKELY(lane->recording->settings.stack_mode != CSTACK_NO))
         return true;
     lane->depth = 0;
+    lane->stack_hash = 0;
+    lane->has_repeated = false;
     lane->reached_root = false;
     add_root(lane, SYNTHETIC_NO_STACK);
     return false;
@@ -74,6 +76,7 @@ static inline struct walk walk_in(struct lane *lane)
         .scratch = &lane->scratch->walk,
         .frames = lane->scratch->frames,
         .capacity = settings->depth,
+        .may_repeat = lane->has_repeated,
     };
 }
 
@@ -92,6 +95,10 @@ static inline void keep_walk(struct lane *lane, const struct walk *walk, bool la
     } else if (UNLIKELY(walk->count == 0)) {
         add_root(lane, SYNTHETIC_NO_STACK);
     }
+    uint64_t last_hash = lane->stack_hash;
+    if (!walk->is_repeat)
+        lane->stack_hash = hash_stack(lane->scratch->frames, lane->depth);
+    lane->has_repeated = lane->stack_hash == last_hash;
 }
 
 /* A hook may be running in a handler of the host's, which the splice learns from the walk. */
@@ -148,6 +155,7 @@ static NOINLINE bool is_nested_allocation(struct lane *lane)
         return false;
     struct walk walk = walk_in(lane);
     walk.capacity = FRAMES_IN_AN_ALLOCATOR;
+    walk.may_repeat = false;
     walk.stop_if_nested = true;
     walk_from_hook(&walk);
     return walk.nested;
@@ -208,37 +216,39 @@ static bool should_look_at_name(void)
     return self.new_sites < SITES_BETWEEN_LOOKS || self.new_sites % SITES_BETWEEN_LOOKS == 0;
 }
 
-static inline struct site_entry *site_for(struct lane *lane, struct site_identity identity,
-                                          bool is_own_thread)
+/* `query` has its identity, but for `reached_root`. */
+ALWAYS_INLINE struct site_entry *site_for(struct lane *lane, struct site_query *query, bool is_own_thread)
 {
-    identity.reached_root = lane->reached_root;
-    struct site_query query = {identity, .frames = lane->scratch->frames, .depth = lane->depth};
+    query->identity.reached_root = lane->reached_root;
+    query->frames = lane->scratch->frames;
+    query->depth = lane->depth;
+    query->stack_hash = lane->stack_hash;
     lane_count(lane, COUNTER_SAMPLES_TOTAL, 1);
-    struct site_entry *site = site_find(lane->recording, &query);
+    struct site_entry *site = site_find(lane->recording, query);
     if (LIKELY(site))
         return site;
     if (is_own_thread && should_look_at_name())
-        refresh_thread_name(lane->recording, identity.thread);
-    return site_add(lane->recording, &query);
+        refresh_thread_name(lane->recording, query->identity.thread);
+    return site_add(lane->recording, query);
 }
 
 struct site_entry *sample_site(struct lane *lane, enum event_kind event, enum activity activity,
                                ref_t peer)
 {
-    struct site_identity identity = {.thread = sample_thread(lane),
+    struct site_query query = {.identity = {.thread = sample_thread(lane),
                                      .labels = labels_of_own_thread(lane),
                                      .peer = peer,
                                      .event = (uint8_t)event,
-                                     .activity = (uint8_t)activity};
-    return site_for(lane, identity, true);
+                                     .activity = (uint8_t)activity}};
+    return site_for(lane, &query, true);
 }
 
 struct site_entry *sample_site_of(struct lane *lane, enum event_kind event, enum activity activity,
                                   ref_t thread)
 {
-    struct site_identity identity = {.thread = thread,
+    struct site_query query = {.identity = {.thread = thread,
                                      .labels = labels_of_thread(lane, lane->blocked_tid),
                                      .event = (uint8_t)event,
-                                     .activity = (uint8_t)activity};
-    return site_for(lane, identity, false);
+                                     .activity = (uint8_t)activity}};
+    return site_for(lane, &query, false);
 }

@@ -9,16 +9,72 @@
 
 #include "recording/lane.h"
 
-/* `is_owner`: the site is the calling thread's own, and that is not in a nested sample. */
+enum { HELD_BACK_LIMIT = 32 << 10 };
+
+static inline void keep_peak(struct recording *recording, struct site_entry *site)
+{
+    uint64_t epoch = atomic_load_explicit(&recording->peak_epoch, memory_order_relaxed);
+    if (atomic_load_explicit(&site->peak.epoch, memory_order_relaxed) == epoch)
+        return;
+    struct amount live = site_outstanding(site);
+    atomic_store_explicit(&site->peak.amount.total, live.total, memory_order_relaxed);
+    atomic_store_explicit(&site->peak.amount.calls, live.calls, memory_order_relaxed);
+    atomic_store_explicit(&site->peak.amount.samples, live.samples, memory_order_relaxed);
+    atomic_store_explicit(&site->peak.epoch, epoch, memory_order_release);
+}
+
+/* Returns the process's live bytes as far as this lane knows them. */
+static inline int64_t change_live_bytes(const struct lane *lane, int64_t change)
+{
+    struct recording *recording = lane->recording;
+    if (lane->shard != SHARED_SHARD) {
+        _Atomic int64_t *held_back = &recording->live_not_yet_added[lane->shard].bytes;
+        change += atomic_load_explicit(held_back, memory_order_relaxed);
+        bool is_small = change > -HELD_BACK_LIMIT && change < HELD_BACK_LIMIT;
+        atomic_store_explicit(held_back, is_small ? change : 0, memory_order_relaxed);
+        if (is_small)
+            return atomic_load_explicit(&recording->live_bytes, memory_order_relaxed) + change;
+    }
+    return atomic_fetch_add_explicit(&recording->live_bytes, change, memory_order_relaxed) + change;
+}
+
+static inline void note_maximum(struct recording *recording, int64_t live)
+{
+    int64_t peak = atomic_load_explicit(&recording->peak_bytes, memory_order_relaxed);
+    while (live > peak) {
+        if (atomic_compare_exchange_weak(&recording->peak_bytes, &peak, live)) {
+            atomic_fetch_add(&recording->peak_epoch, 1);
+            return;
+        }
+    }
+}
+
+/* Inline, since passing an amount through memory stalls the processor. `is_owner`: the site is the
+ * calling thread's own, and that is not in a nested sample. */
 
 /* A block that is in the live table. */
-void heap_totals_add(const struct lane *lane, struct site_entry *site, struct amount amount,
-                     bool is_owner);
-void heap_totals_release(const struct lane *lane, struct site_entry *site, struct amount amount,
-                         bool is_owner);
+ALWAYS_INLINE void heap_totals_add(const struct lane *lane, struct site_entry *site, struct amount amount,
+                     bool is_owner)
+{
+    keep_peak(lane->recording, site);
+    amount_add(&site->added, amount, is_owner);
+    note_maximum(lane->recording, change_live_bytes(lane, (int64_t)amount.total));
+}
+
+ALWAYS_INLINE void heap_totals_release(const struct lane *lane, struct site_entry *site, struct amount amount,
+                         bool is_owner)
+{
+    keep_peak(lane->recording, site);
+    amount_add(is_owner ? &site->released_by_owner : &site->released, amount, is_owner);
+    change_live_bytes(lane, -(int64_t)amount.total);
+}
 
 /* A block whose free will not be seen. */
-void heap_totals_add_untracked(struct site_entry *site, struct amount amount, bool is_owner);
+ALWAYS_INLINE void heap_totals_add_untracked(struct site_entry *site, struct amount amount, bool is_owner)
+{
+    amount_add(is_owner ? &site->released_by_owner : &site->released, amount, is_owner);
+    amount_add(&site->added, amount, is_owner);
+}
 
 /* What the site had live at the recording's peak. */
 static inline struct amount site_at_peak(const struct site_entry *site, uint64_t peak_epoch)

@@ -48,6 +48,9 @@ static struct live_node *child_of(struct recording *recording, struct live_node 
 struct live_slot live_find(struct recording *recording, uint64_t key)
 {
     struct live_node *node = root_for(recording, key);
+    /* Whoever looks for a key goes on to its block, so wait for both at once. */
+    __builtin_prefetch(&node->blocks[0]);
+    __builtin_prefetch(&node->blocks[LIVE_SLOTS - 1]);
     for (uint64_t path = hash_seed(key); node; path >>= TRIE_FAN_BITS) {
         unsigned slots = slots_holding(node, key);
         if (slots)

@@ -8,7 +8,7 @@ enum { THREADS_ALWAYS_TOLD_APART = 64 };
 
 /* A sum of products, two frames to each, so that none waits for another. The keys that mix each
  * frame with its place advance by two unrelated odd constants. */
-static uint64_t hash_frames(uint64_t seed, const frame_t *frames, uint32_t count)
+uint64_t hash_stack(const frame_t *frames, uint32_t count)
 {
     const uint64_t first_step = 0x9e3779b97f4a7c15;
     const uint64_t second_step = 0xbb67ae8584caa73b;
@@ -20,7 +20,7 @@ static uint64_t hash_frames(uint64_t seed, const frame_t *frames, uint32_t count
         first_key += first_step;
         second_key += second_step;
     }
-    return hash_two_words(hash_word(seed, sum), frames[count - 1], count);
+    return hash_two_words(hash_seed(sum), frames[count - 1], count);
 }
 
 static bool add_modules(struct recording *recording, const frame_t *frames, uint32_t count)
@@ -37,7 +37,7 @@ static bool add_modules(struct recording *recording, const frame_t *frames, uint
 static ref_t intern_segment(struct recording *recording, ref_t outer, const frame_t *frames,
                             uint32_t count)
 {
-    uint64_t key = hash_frames(hash_word(hash_seed(ENTRY_SEGMENT), outer), frames, count);
+    uint64_t key = hash_word(hash_word(hash_seed(ENTRY_SEGMENT), outer), hash_stack(frames, count));
     ref_t found = trie_find(recording, key);
     if (found || !add_modules(recording, frames, count))
         return found;
@@ -64,11 +64,12 @@ static ref_t intern_stack(struct recording *recording, const frame_t *frames, ui
 
 struct site_entry *site_find(struct recording *recording, struct site_query *query)
 {
-    uint64_t words[2];
-    _Static_assert(sizeof words == sizeof query->identity, "an identity has no padding");
-    memcpy(words, &query->identity, sizeof words);
-    uint64_t seed = hash_two_words(hash_seed(ENTRY_SITE), words[0], words[1]);
-    query->key = hash_frames(seed, query->frames, query->depth);
+    /* Field by field: a wide load of fields that were just stored one by one would stall. */
+    const struct site_identity *identity = &query->identity;
+    uint64_t kind = identity->event | (uint32_t)identity->activity << 8 | (uint32_t)identity->reached_root << 16;
+    uint64_t seed = hash_two_words(hash_seed(ENTRY_SITE), (uint64_t)identity->thread << 32 | kind,
+                                   (uint64_t)identity->labels << 32 | identity->peer);
+    query->key = hash_word(seed, query->stack_hash ? query->stack_hash : hash_stack(query->frames, query->depth));
     ref_t found = trie_find(recording, query->key);
     return found ? recording_at(recording, found) : NULL;
 }

@@ -12,8 +12,11 @@ struct site_query {
     struct site_identity identity;
     const frame_t *frames; /* at least one; leaf first */
     uint32_t depth;
+    uint64_t stack_hash; /* or 0 if the caller does not have it */
     uint64_t key; /* set by site_find */
 };
+
+uint64_t hash_stack(const frame_t *frames, uint32_t count);
 
 void sites_init(struct recording *recording);
 

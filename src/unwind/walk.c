@@ -127,6 +127,7 @@ ALWAYS_INLINE struct walker *begin(struct walk *walk)
     walk->met_mark = false;
     walk->nested = false;
     walk->crossed_signal_frame = false;
+    walk->is_repeat = false;
     walk->uretprobes = 0;
     walker->walk = walk;
     walker->cache = rule_cache_view();
@@ -148,6 +149,7 @@ ALWAYS_INLINE void trust_own_stack(struct walker *walker)
 
 static NOINLINE void walk_to_end(struct walker *walker)
 {
+    walker->last.word_count = 0;
     trust_own_stack(walker);
     while (walk_one_frame(walker)) {
         trust_own_stack(walker);
@@ -156,6 +158,28 @@ static NOINLINE void walk_to_end(struct walker *walker)
     }
     if (walker->is_cut)
         walker->walk->end = WALK_END_DEPTH_LIMIT;
+}
+
+/* Returns true if that ends the walk. */
+ALWAYS_INLINE bool repeat_or_walk_warm(struct walker *walker)
+{
+    struct walk *walk = walker->walk;
+    struct last_walk *last = &walker->last;
+    if (!walk->may_repeat || walk->stack_pointers) {
+        last->word_count = 0;
+        return warm_walk(walker);
+    }
+    struct walk_start start = {walker->registers.value[CPU_SP], walker->stack.trusted.end,
+                               walker->cache.salt, walk->capacity};
+    if (!walk_repeats(last, start)) {
+        last->start = start;
+        last->word_count = 0;
+        return warm_walk_remembered(walker);
+    }
+    walk->count = last->frame_count;
+    walk->met_mark = true;
+    walk->is_repeat = true;
+    return true;
 }
 
 NOINLINE void walk_from_hook(struct walk *walk)
@@ -171,7 +195,7 @@ NOINLINE void walk_from_hook(struct walk *walk)
     registers->value[CPU_SP] = anchor->value[CPU_SP];
     registers->value[CPU_FP] = anchor->value[CPU_FP];
     trust_own_stack(walker);
-    if (!warm_walk(walker))
+    if (!repeat_or_walk_warm(walker))
         walk_to_end(walker);
     __asm__ volatile(""); /* no tail call: the walk starts in this frame */
 }

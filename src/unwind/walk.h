@@ -57,6 +57,9 @@ struct walk {
     uint32_t capacity;
     /* Give up as soon as the call proves to be an allocator's own (see `nested`). */
     bool stop_if_nested;
+    /* For walk_from_hook: `frames` still holds the result of the last walk with this scratch, and
+     * the stack is likely to be the same again. */
+    bool may_repeat;
     /* Optional, as long as `frames`: each frame's stack pointer, which is its callee's CFA. So the
      * locals of frame i lie from stack_pointers[i] up to stack_pointers[i + 1]. */
     uintptr_t *stack_pointers;
@@ -72,6 +75,7 @@ struct walk {
      * to a second MARKED_ALLOCATION frame. The rest of the result is then meaningless. */
     bool nested;
     bool crossed_signal_frame;
+    bool is_repeat; /* `frames` was right already, and is untouched */
     uint32_t uretprobes; /* return addresses that the kernel had replaced */
 };
 

@@ -4,6 +4,7 @@
 #define UNWIND_WALKER_H
 
 #include "unwind/derive.h"
+#include "unwind/repeat.h"
 #include "unwind/rule_cache.h"
 #include "unwind/step.h"
 #include "unwind/walk.h"
@@ -27,6 +28,7 @@ struct walker {
     struct registers trial;  /* where a doubtful caller is followed further */
     struct memory stack;
     struct deriver deriver;
+    struct last_walk last;
 };
 
 _Static_assert(sizeof(struct walker) <= sizeof(struct walk_scratch), "it must fit");

@@ -31,4 +31,7 @@ struct walker;
  * Returns true if that ends the walk. */
 bool warm_walk(struct walker *walker);
 
+/* The same from the start of a walk, which is noted in `walker->last` if that ends it. */
+bool warm_walk_remembered(struct walker *walker);
+
 #endif

@@ -190,3 +190,11 @@ def test_junk_in_the_frame_pointer_never_faults(host, cstack):
                           host.program("heap/junk_frame_pointer.c")).stacks
     whole = ("main", "malloc_with_junk") if cstack == "dwarf" else ("malloc_with_junk",)
     assert stacks.ending(*whole).total == 40000
+
+
+@with_each_unwinder
+def test_a_stack_that_only_looks_like_the_last_one_is_told_apart(host, cstack, flags):
+    stacks = host.profile(f"nativemem=0,cstack={cstack}",
+                          host.program("heap/lookalike_stacks.c", *flags)).stacks
+    assert stacks.ending("main", "divide_room", "by_left", "burst").total == 100
+    assert stacks.ending("main", "divide_room", "by_right", "burst").total == 100000
