@@ -38,6 +38,5 @@ check-warnings:
 	$(CC) $(SOURCE_FLAGS) $(CODE_FLAGS) $(WARNINGS) $(CFLAGS) -Werror -fsyntax-only \
 	    $(filter %.c,$(AGENT_SOURCES) $(COMMAND_SOURCES))
 
-# Without the constructors, from which everything can be reached.
-lint-hooks: $(filter-out %/agent/startup.o %/agent/note.o %/agent/first_copy.o,$(AGENT_OBJECTS))
+lint-hooks: $(AGENT_OBJECTS)
 	@tests/lint/check_hook_calls $(BUILD) $^
