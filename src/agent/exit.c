@@ -128,8 +128,11 @@ static void before_exit_handlers(void *unused)
 void exit_guard_stderr(void)
 {
     /* glibc runs the main thread's destructors of thread-local objects first thing in exit. */
-    if (__cxa_thread_atexit_impl && sys_gettid() == sys_getpid())
-        __cxa_thread_atexit_impl(before_exit_handlers, NULL, &exit_hooks);
+    if (!__cxa_thread_atexit_impl || sys_gettid() != sys_getpid())
+        return;
+    sampling_suspend();
+    __cxa_thread_atexit_impl(before_exit_handlers, NULL, &exit_hooks);
+    sampling_unsuspend();
 }
 
 static void at_abrupt_exit(void)

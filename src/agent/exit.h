@@ -12,7 +12,8 @@ extern struct hook_family exit_hooks;
 /* Once, as early as possible: handlers run in reverse, and what the host's free is no leak. */
 void exit_follow(void);
 
-/* Keeps standard error open for the report, even if the host's exit handlers close it. */
+/* Keeps standard error open for the report, even if the host's exit handlers close it. Only
+ * for a report that goes there, since it makes exit call free, even in a signal handler. */
 void exit_guard_stderr(void);
 
 #endif

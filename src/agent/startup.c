@@ -14,8 +14,6 @@ static void run_command(const char *command)
     struct request request = {.text = command, .origin = environment_origin(command)};
     struct reply reply;
     struct error error;
-    /* Before the start, since it allocates. */
-    exit_guard_stderr();
     notice_trust_stderr();
     int result = control_run(action_execute, &request, CONTROL_WAIT_FOR_EVER, &reply, &error);
     /* The first process has said what is wrong with the string, and a child may outlive the
@@ -24,6 +22,8 @@ static void run_command(const char *command)
         notice_line(error.message);
     else if (result == 0 && !session.is_running)
         notice_write(reply.text);
+    else if (result == 0 && session.reports_without_file && !session.command.file[0])
+        exit_guard_stderr();
     arena_release(&reply.arena);
 }
 

@@ -133,18 +133,22 @@ void sample_walk_signal(struct lane *lane, const void *context)
     keep_walk(lane, &walk, false);
 }
 
-void sample_walk_blocked(struct lane *lane, pid_t tid, uintptr_t pc, uintptr_t sp)
+bool sample_walk_blocked(struct lane *lane, pid_t tid, struct task_place place, uint64_t cpu_ns)
 {
     lane->blocked_tid = tid;
     if (!wants_stack(lane))
-        return;
+        return true;
     struct walk walk = walk_in(lane);
     bool is_spliced =
         splice_is_needed(lane) && splice_begin(lane, &walk, tid, PROFILER_ON_OTHER_THREAD);
-    walk_blocked_thread(&walk, pc, sp);
+    walk_blocked_thread(&walk, place.pc, place.sp);
     if (is_spliced)
         splice_end(&walk);
+    uint64_t after_ns;
+    if (!task_cpu_ns(tid, &after_ns) || after_ns != cpu_ns)
+        return false;
     keep_walk(lane, &walk, false);
+    return true;
 }
 
 /* With no stack or a very short one to keep, a few frames must still be looked at. */

@@ -13,6 +13,7 @@
 
 #include <sys/types.h>
 
+#include "base/tasks.h"
 #include "recording/lane.h"
 
 /* NULL if no profile is running, if the agent itself is at work on this thread, or (counted) if
@@ -22,7 +23,8 @@ struct lane *sample_begin(void);
 /* One of these leaves the sample's stack in the lane. */
 void sample_walk_hook(struct lane *lane);
 void sample_walk_signal(struct lane *lane, const void *context);
-void sample_walk_blocked(struct lane *lane, pid_t tid, uintptr_t pc, uintptr_t sp);
+/* False if the thread's CPU clock has moved on from `cpu_ns`: what was read is then no stack. */
+bool sample_walk_blocked(struct lane *lane, pid_t tid, struct task_place place, uint64_t cpu_ns);
 /* False if an allocator made the call on behalf of a hooked one, which counts it. */
 bool sample_walk_allocation(struct lane *lane);
 

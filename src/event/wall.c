@@ -36,9 +36,7 @@ static bool is_on(const struct watch *watch)
 static struct site_entry *walk(struct lane *lane, pid_t tid, struct task_place place,
                                uint64_t cpu_ns)
 {
-    uint64_t after_ns;
-    sample_walk_blocked(lane, tid, place.pc, place.sp);
-    if (!task_cpu_ns(tid, &after_ns) || after_ns != cpu_ns)
+    if (!sample_walk_blocked(lane, tid, place, cpu_ns))
         return NULL;
     return sample_site_of(lane, EVENT_WALL, ACTIVITY_BLOCKED, record_thread(lane, tid));
 }

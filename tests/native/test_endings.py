@@ -24,7 +24,7 @@ def test_each_kind_of_exit_writes_the_profile(host, endings, scene, call):
 
 
 @needs_cxx
-@pytest.mark.parametrize("call", ["quick_exit", "_exit"])
+@pytest.mark.parametrize("call", ["exit", "quick_exit", "_exit"])
 def test_an_exit_from_a_handler_keeps_out_of_the_allocator(host, endings, call):
     preload = [host.agent, host.library("safety/locking_allocator.c")]
     profile = host.profile(THREADLESS, endings, "in_handler_inside_malloc", call,

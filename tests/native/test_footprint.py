@@ -45,3 +45,11 @@ def test_a_program_that_must_be_the_only_thread_is(host, footprint):
 def test_the_agents_threads_take_no_signal_that_the_program_waits_for(host, footprint):
     profile = host.profile(f"{EVERY_EVENT},timeout=1h", footprint, "wait_for_sigterm")
     assert sizes(profile.stacks) == FIRST
+
+
+@needs_real_kernel
+def test_a_program_that_locks_its_memory_does_not_lock_the_agents_reserve(host, footprint):
+    added_kib = host.run(footprint, "lock_all_memory", host.agent, THREADLESS).stdout
+    if not added_kib:
+        pytest.skip("ulimit -l is too low")
+    assert int(added_kib) < 8192

@@ -1,5 +1,6 @@
-/* Programs that have their own plans for descriptors, threads and signals. */
+/* Programs that have their own plans for descriptors, memory, threads and signals. */
 #include <sched.h>
+#include <sys/prctl.h>
 
 #include "scenes.h"
 
@@ -29,6 +30,25 @@ static void reuse_all(void)
     work_a_while();
     for (int fd = 0; fd < FILES; fd++)
         REQUIRE(lseek(fd, 0, SEEK_CUR) == 0);
+}
+
+static void never_rest(void)
+{
+    prctl(PR_SET_TIMERSLACK, 1);
+    for (int i = 0; i < 20000; i++)
+        usleep(10);
+}
+
+/* As databases and real-time programs do. Prints what a profile then adds to the resident size. */
+static void lock_all_memory(void)
+{
+    void *agent = dlopen(arguments[0], RTLD_NOW);
+    if (mlockall(MCL_CURRENT | MCL_FUTURE) != 0)
+        return;
+    long before_kib = own_status("VmRSS:");
+    REQUIRE(((__typeof__(&profiler_start))dlsym(agent, "profiler_start"))(arguments[1]) == 0);
+    work_a_while();
+    printf("%ld\n", own_status("VmRSS:") - before_kib);
 }
 
 static void close_stderr(void)
@@ -86,5 +106,5 @@ static void wait_for_sigterm(void)
     first();
 }
 
-SCENES(SCENE(reuse_all), SCENE(close_stderr_at_exit), SCENE(lose_stderrs_reader),
-       SCENE(print_footprint), SCENE(be_alone), SCENE(wait_for_sigterm))
+SCENES(SCENE(reuse_all), SCENE(never_rest), SCENE(lock_all_memory), SCENE(close_stderr_at_exit),
+       SCENE(lose_stderrs_reader), SCENE(print_footprint), SCENE(be_alone), SCENE(wait_for_sigterm))
