@@ -89,7 +89,7 @@ def test_a_busy_jvm_is_unharmed_and_its_stacks_reach_their_root(host, java, clas
     stdout, samples = run(host, f"{EVERY_EVENT},cstack={mode},depth=65535", java, "-Xss256k", classes,
                           "Busy", 700)
     assert stdout == "started\nfinished\n"
-    samples = [sample for sample in samples if sample.functions != ["[unsampled]"]]
+    samples = [sample for sample in samples if "[unsampled]" not in sample.functions]
     for value in "alloc_space", "cpu", "wall":
         assert share(samples, value, is_whole) >= 0.95, value
     if mode == "dwarf":

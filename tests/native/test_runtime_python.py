@@ -24,7 +24,7 @@ def run(host, command, *argv, **options):
     result = host.hookprof("run", "-e", f"{command},metrics=out.metrics", "-o", "out.pb.gz",
                            "--", *argv, **options)
     samples = read_samples(host.directory / "out.pb.gz")
-    return result.stdout, [sample for sample in samples if sample.functions != ["[unsampled]"]]
+    return result.stdout, [sample for sample in samples if "[unsampled]" not in sample.functions]
 
 
 def leaks(host, command, *python):

@@ -52,10 +52,11 @@ static bool is_deoptimised(const struct java_code *code, uintptr_t pc)
            pc >= code->blob + blob_offset(code, hotspot.nmethod_stubs);
 }
 
+/* On aarch64 a frame may reach up into its caller's unused operands. */
 static bool is_interpreted_frame(const struct frame *frame, uintptr_t sp, uintptr_t fp)
 {
     return fp % WORD == 0 && fp - sp < LARGEST_FRAME &&
-           slot(frame, fp, CPU_JAVA_SENDER_SP_SLOT) - (fp + WORD) < LARGEST_FRAME &&
+           slot(frame, fp, CPU_JAVA_SENDER_SP_SLOT) - fp + LARGEST_FRAME < 2 * LARGEST_FRAME &&
            is_java_code(cpu_strip_return_address(slot(frame, fp, 1)));
 }
 
@@ -142,10 +143,10 @@ static bool step_by_search(struct frame *frame, uintptr_t from)
 static uintptr_t find_interpreted_frame(const struct frame *frame)
 {
     uintptr_t sp = frame->own->sp;
-    if (is_interpreted_frame(frame, sp, frame->own->fp))
-        return frame->own->fp;
-    for (uintptr_t fp = sp - (uintptr_t)CPU_JAVA_BYTECODE_SLOT * WORD;
-         !frame->own->interrupted && fp - sp < FARTHEST_SEARCH; fp += WORD)
+    if (frame->own->fp || frame->own->interrupted)
+        return is_interpreted_frame(frame, sp, frame->own->fp) ? frame->own->fp : 0;
+    for (uintptr_t fp = sp - (uintptr_t)CPU_JAVA_BYTECODE_SLOT * WORD; fp - sp < FARTHEST_SEARCH;
+         fp += WORD)
         if (is_interpreted_frame(frame, sp, fp))
             return fp;
     return 0;
@@ -161,8 +162,10 @@ static bool step_interpreted(struct frame *frame)
 {
     const struct profiler_registers *own = frame->own;
     uintptr_t fp = find_interpreted_frame(frame);
-    if (!fp)
+    if (!fp) {
+        note_naming(frame, own->interrupted);
         return step_as_just_entered(frame) || step_by_record(frame);
+    }
     bool is_whole = fp + (uintptr_t)CPU_JAVA_BYTECODE_SLOT * WORD >= own->sp;
     if (is_whole && frame->stack->wants_frames)
         note_naming(frame,
