@@ -129,10 +129,19 @@ static void add_stack(struct importer *importer, struct span frames, uint64_t va
         .view = VIEW_CPU, .site = index, .amount = {value, (double)value, value}};
 }
 
+/* A root frame may start with # too, as Ruby's "#<Class:Shop>" and a thread "#1" do. */
+static bool is_comment(struct span line)
+{
+    uint64_t value;
+    return *line.start == '#' &&
+           (size_of(line) == 1 || is_blank(line.start[1]) ||
+            !memchr(line.start, ';', size_of(line)) || !parse_value(take_last_word(&line), &value));
+}
+
 /* False if the line is no stack, comment or blank line. */
 static bool add_line(struct importer *importer, struct span line)
 {
-    if (size_of(line) == 0 || *line.start == '#')
+    if (size_of(line) == 0 || is_comment(line))
         return true;
     uint64_t value;
     if (!parse_value(take_last_word(&line), &value) || size_of(line) == 0)

@@ -35,6 +35,12 @@ START_TEST(every_way_of_saving_gives_the_same_stacks)
 }
 END_TEST
 
+START_TEST(a_root_frame_may_start_like_a_comment)
+{
+    ck_assert_str_eq(READ("#<Shop>;sell 3\n#\n# a;b 1\n#version 2\n#c;d\n"), "#<Shop>;sell 3\n");
+}
+END_TEST
+
 START_TEST(utf16_is_read_in_either_order_with_or_without_a_mark)
 {
     ck_assert_str_eq(READ("\xff\xfe\xe9\0\x3d\xd8\0\xde \0007\0\r\0\n\0"), "é😀 7\n");
@@ -80,6 +86,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, every_way_of_saving_gives_the_same_stacks);
+    tcase_add_test(tests, a_root_frame_may_start_like_a_comment);
     tcase_add_test(tests, utf16_is_read_in_either_order_with_or_without_a_mark);
     tcase_add_test(tests, a_value_that_could_mean_two_things_is_an_error_that_names_its_line);
     tcase_add_test(tests, what_is_no_profile_is_named);
