@@ -159,6 +159,9 @@ static int write_one(struct arena *arena, void *context, struct error *error)
         return result;
     if (!output->pattern)
         return outputs_print(output->stream, &report, error);
+    /* It may be the terminal itself. */
+    if (output_is_stream(output->pattern))
+        progress_end();
     char path[PATH_MAX];
     result = output_expand(output->pattern, job->naming, path, error);
     return result < 0 ? result : output_write(path, report.data, report.size, error);
@@ -173,8 +176,8 @@ bool outputs_write(const struct outputs *outputs, const struct profile *before,
         struct error error;
         job.output = &outputs->list.items[i];
         job.options.format = job.output->format;
-        if (job.output->pattern)
-            progress_show("writing", job.output->pattern, i, outputs->list.count);
+        progress_show("writing", job.output->pattern ? job.output->pattern : "the report", i,
+                      outputs->list.count);
         if (arena_run(write_one, &job, &error) < 0) {
             say("%s", error.message);
             wrote_all = false;

@@ -2,6 +2,7 @@
 import os
 import pty
 import re
+import select
 import subprocess
 import time
 
@@ -74,7 +75,10 @@ def test_long_work_shows_progress_only_on_a_terminal(host, stage, on_terminal):
         with open(theirs, "w") as stderr:
             process = stage.hookprof("report", "slow", "-o", "out.txt", stderr=stderr)
             with open(host.directory / "slow", "w") as slow:
-                time.sleep(0.6)
+                if on_terminal:
+                    assert select.select([screen], [], [], 60)[0], "nothing while the step lasts"
+                else:
+                    time.sleep(0.6)
                 slow.write("a;b 1\n")
             finish(process)
             stderr.write("end")
@@ -82,7 +86,8 @@ def test_long_work_shows_progress_only_on_a_terminal(host, stage, on_terminal):
         while not shown.endswith(b"end"):
             shown += screen.read(4096)
     erase = b"\r\033[K"
-    assert shown == (erase + b"hookprof: writing 1 of 1: out.txt" + erase) * on_terminal + b"end"
+    steps = b"", b"hookprof: reading 1 of 1: slow", b"hookprof: writing 1 of 1: out.txt", b""
+    assert shown == erase.join(steps) * on_terminal + b"end"
 
 
 def test_help_and_the_manual_cover_every_subcommand_and_option(host):

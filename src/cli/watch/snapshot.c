@@ -147,6 +147,7 @@ enum delivery session_deliver(struct session *session, struct outputs *outputs,
     struct error error;
     outputs->naming.pid = session->main_pid;
     progress_begin();
+    progress_show("reading", "the profile", 0, 1);
     int result = arena_run(deliver, &job, &error);
     progress_end();
     if (result >= 0)
