@@ -6,6 +6,7 @@
 #include "agent/dump.h"
 #include "agent/outputs.h"
 #include "base/sys.h"
+#include "recording/names.h"
 #include "report/report.h"
 
 static int fail_if_running(struct error *error)
@@ -80,14 +81,24 @@ static bool can_stop(void)
            (session.owes_output && session.command.file[0]);
 }
 
+/* `hookprof run` never stops a profile itself, and would take it for the whole run's. */
+static void warn_collector_of_stop(void)
+{
+    if (session.command.collector[0] && !session.is_attached)
+        recording_warn(session.recording, "The program called profiler_stop, so what it did from "
+                                          "then on, or until it resumed, is missing.");
+}
+
 static int stop(struct command *command, struct request *request, struct buffer *reply,
                 struct error *error)
 {
     if (!can_stop())
         return fail(error, -EINVAL, "no profile is running");
     session.has_timed_out = false;
-    if (session.is_running)
+    if (session.is_running) {
+        warn_collector_of_stop();
         session_stop();
+    }
     if (command->file[0] || command->report.format != FORMAT_BY_EXTENSION) {
         int result = dump(command, request, reply, error);
         return result < 0 ? result : write_owed(false, false, reply, error);

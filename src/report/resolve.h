@@ -12,6 +12,7 @@ struct recording_source {
     struct bytes memory; /* the recording, or a copy of its first `used_size` bytes */
     pid_t pid;           /* as this process sees it, while it is alive; otherwise 0 */
     const char *root;    /* its root directory, if that differs from ours; otherwise NULL */
+    const char *program; /* a lasting path to the file of its program; or NULL */
     /* If set, called for `memory` when its turn comes. The result need only last until the next. */
     struct bytes (*load)(const void *context);
     const void *context;

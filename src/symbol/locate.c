@@ -154,6 +154,13 @@ static bool try_mapped_files(struct search *search, pid_t pid)
     return false;
 }
 
+static bool try_without_path(struct search *search, const struct symbol_source *source)
+{
+    bool can_recognize = search->build_id.size > 0 || search->status;
+    return can_recognize && ((source->spare && try_file(search, source->spare)) ||
+                             (source->pid > 0 && try_mapped_files(search, source->pid)));
+}
+
 /* Every process of one kernel and CPU has the same vDSO, with its section headers mapped too. */
 static enum symbol_outcome locate_vdso(const struct symbol_source *source,
                                        struct located_file *file)
@@ -188,8 +195,7 @@ enum symbol_outcome locate_module(const struct locator *locator, struct located_
     search.status = has_status(source) ? source : NULL;
     if (!try_path(&search, source->path)) {
         bool replaced = search.saw_another_file;
-        bool can_recognize = search.build_id.size > 0 || search.status;
-        if (source->pid <= 0 || !can_recognize || !try_mapped_files(&search, source->pid))
+        if (!try_without_path(&search, source))
             return replaced ? SYMBOLS_FILE_REPLACED : SYMBOLS_FILE_MISSING;
     }
     *file = search.found;

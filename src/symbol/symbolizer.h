@@ -14,6 +14,7 @@ struct symbol_source {
     const char *path;      /* absolute, as the profiled process saw it; or "[vdso]" */
     const char *root;      /* tried as a prefix of every path first, as "/proc/PID/root"; or NULL */
     pid_t pid;             /* a live process that may still map a deleted file; or 0 */
+    const char *spare;     /* a file to try if `path` no longer leads to the module; or NULL */
     struct bytes build_id; /* empty if it has none; then these three must match, unless all 0 */
     uint64_t inode;
     uint64_t file_size;

@@ -13,7 +13,7 @@ import pytest
 
 from cli_support import (NOBODY, as_user, finish, needs_root, no_core, read_line, stage, state_of,
                          wait_until)
-from harness import PORTS, Host, Stacks, needs_debian_binaries, needs_exec
+from harness import PORTS, ROOT, Host, Stacks, needs_debian_binaries, needs_exec
 
 pytestmark = needs_exec
 
@@ -22,6 +22,10 @@ EXACT = ("-e", "nativemem=0,view=live", "-o", "out.collapsed")
 
 def leaked(host, function="leak"):
     return host.stacks("out.collapsed").ending(function).total
+
+
+def open_files(pid):
+    return {link.resolve() for link in Path(f"/proc/{pid}/fd").iterdir()}
 
 
 def test_the_default_is_a_text_report_of_the_heap_on_standard_error(host, stage):
@@ -269,6 +273,47 @@ def test_a_musl_child_of_a_glibc_program_runs_unprofiled(host, stage):
     result = host.hookprof("run", *EXACT, "sh", "-c", '"$0" leak=1 && "$1" leak=20', musl,
                            stage.program)
     assert result.stderr == "" and leaked(host) == 20
+
+
+@pytest.mark.only_on("musl", reason="needs a program of the other libc")
+def test_a_glibc_child_of_a_musl_program_runs_unprofiled(host, stage):
+    result = host.hookprof("run", *EXACT, stage.program, "leak=20", "shell=7", status=7)
+    assert result.stderr == "" and leaked(host) == 20
+
+
+@pytest.mark.only_on("musl", reason="needs a program of the other libc")
+def test_with_both_agents_children_of_either_libc_are_profiled(host, stage):
+    glibc_agent = ROOT / "build" / "libhookprof.so"
+    if not glibc_agent.exists():
+        pytest.skip("needs the agent that plain make builds")
+    glibc = Host(PORTS["glibc"], host.build_directory, host.directory).program("cli/puppet.c")
+    shutil.copy(host.agent, host.directory)
+    shutil.copy(glibc_agent, host.directory / "libhookprof-glibc.so")
+    result = host.run(shutil.copy(host.command, host.directory), "run", *EXACT, "sh", "-c",
+                      '"$0" leak=1 && "$1" leak=20', glibc, stage.program)
+    assert result.stderr == "" and leaked(host) == 21
+
+
+def test_an_output_may_not_replace_the_program(host, stage):
+    program = Path(shutil.copy(stage.program, host.directory))
+    result = host.hookprof("run", "-o", program.name, program, status=2)
+    assert "is the program" in result.stderr
+    assert program.read_bytes() == stage.program.read_bytes()
+
+
+def test_a_program_that_is_rebuilt_while_it_runs_keeps_its_names(host, stage):
+    stage.program = Path(shutil.copy(stage.program, host.directory))
+    puppet = stage.puppet_under_run(*EXACT)
+    puppet.tell("leak=555")
+    wait_until(lambda: stage.program.resolve() in open_files(puppet.process.pid))
+    os.rename(shutil.copy("/bin/true", host.directory), stage.program)
+    assert finish(puppet.process).stderr == "" and leaked(host) == 555
+
+
+def test_a_program_that_stops_the_profile_itself_is_told_of(host):
+    result = host.hookprof("run", *EXACT, host.linked_program("cli/stops_itself.c"))
+    assert "warning: The program called profiler_stop" in result.stderr
+    assert leaked(host) == 100
 
 
 def test_the_agent_may_lie_in_a_directory_that_ld_preload_cannot_name(host, stage):

@@ -11,6 +11,9 @@
 #include "base/sys.h"
 #include "cli/agent_setup.h"
 
+#define MUSL_LOADERS "/lib/ld-musl-*.so.1"
+#define GLIBC_LOADERS "/lib*/ld-linux-*.so.*"
+
 /* LD_PRELOAD has no quoting: the loader splits it at spaces and colons, and expands $NAME. Such
  * a path is given as a descriptor that stays open in this process. */
 static int preloadable_name(struct arena *arena, const char **path, struct error *error)
@@ -24,16 +27,63 @@ static int preloadable_name(struct arena *arena, const char **path, struct error
     return 0;
 }
 
-/* musl's loader ends a program that is given glibc's agent, and a child may be such a program.
- * It skips a path that it cannot open, and only glibc's loader knows $LIB: a directory a few levels
- * down, from which the dots lead back to the root. */
-static const char *hidden_from_musl(struct arena *arena, const char *path)
+static bool has_loader(const char *pattern)
 {
     glob_t loaders;
-    if (glob("/lib/ld-musl-*.so.1", 0, NULL, &loaders) != 0)
-        return path;
+    if (glob(pattern, 0, NULL, &loaders) != 0)
+        return false;
     globfree(&loaders);
-    return arena_printf(arena, "/$LIB/../../../..%s", path);
+    return true;
+}
+
+/* musl's loader skips a path that it cannot open, and only glibc's knows $LIB: a directory a few
+ * levels down, from which the dots lead back to the root. */
+static const char *hidden_from_musl(struct arena *arena, const char *path)
+{
+    return has_loader(MUSL_LOADERS) ? arena_printf(arena, "/$LIB/../../../..%s", path) : path;
+}
+
+/* glibc's loader skips, without a word, a name too long for a path. Only to musl's is a tab a
+ * separator. */
+static const char *hidden_from_glibc(struct arena *arena, const char *path)
+{
+    if (!has_loader(GLIBC_LOADERS))
+        return path;
+    char *tabs = memset(ARENA_NEW(arena, char, PATH_MAX + 1), '\t', PATH_MAX);
+    return arena_printf(arena, "%s%s", path, tabs);
+}
+
+/* A loader ends a program that is given the other libc's agent, and a child may be such a program.
+ * So each agent is named in a way that only its own loader can read. */
+static int preload_name(struct arena *arena, const char *libc, const char **name,
+                        struct error *error)
+{
+    int result = agent_find(arena, libc, name, error);
+    if (result < 0 || (result = preloadable_name(arena, name, error)) < 0)
+        return result;
+    *name = strcmp(libc, "musl") == 0 ? hidden_from_glibc(arena, *name)
+                                      : hidden_from_musl(arena, *name);
+    return 0;
+}
+
+/* The program's own agent, and for its children that of the other libc, if both can be used. */
+static int preload_list(struct arena *arena, const struct executable *executable, const char **list,
+                        struct error *error)
+{
+    int result = preload_name(arena, executable->libc, list, error);
+    if (result < 0 && strcmp(executable->libc, own_libc) != 0)
+        return fail(error, -ENOEXEC,
+                    "%s runs on %s, but this hookprof is built for %s; use one built for %s, or "
+                    "put its agent beside this one's as libhookprof-%s.so",
+                    executable->path, executable->libc, own_libc, executable->libc,
+                    executable->libc);
+    const char *other_libc = strcmp(executable->libc, "musl") == 0 ? "glibc" : "musl";
+    const char *other = NULL;
+    struct error ignored;
+    if (result == 0 && has_loader(MUSL_LOADERS) && has_loader(GLIBC_LOADERS) &&
+        preload_name(arena, other_libc, &other, &ignored) == 0)
+        *list = arena_printf(arena, "%s:%s", *list, other);
+    return result;
 }
 
 static char *prepended(struct arena *arena, const char *name, const char *first)
@@ -52,17 +102,9 @@ int launch_environment(struct arena *arena, const struct executable *executable,
                        const char *command_text, char ***environment, struct error *error)
 {
     const char *agent = NULL;
-    int result = agent_find(arena, executable->libc, &agent, error);
-    if (result < 0 && strcmp(executable->libc, own_libc) != 0)
-        return fail(error, -ENOEXEC,
-                    "%s runs on %s, but this hookprof is built for %s; use one built for %s, or "
-                    "put its agent beside this one's as libhookprof-%s.so",
-                    executable->path, executable->libc, own_libc, executable->libc,
-                    executable->libc);
-    if (result < 0 || (result = preloadable_name(arena, &agent, error)) < 0)
+    int result = preload_list(arena, executable, &agent, error);
+    if (result < 0)
         return result;
-    if (strcmp(executable->libc, "glibc") == 0)
-        agent = hidden_from_musl(arena, agent);
     VECTOR(char *) ours = {0}, all = {0};
     *VECTOR_PUSH(arena, &ours) = prepended(arena, "LD_PRELOAD", agent);
     *VECTOR_PUSH(arena, &ours) = arena_printf(arena, "HOOKPROF_COMMAND=%s", command_text);

@@ -37,6 +37,11 @@ static int prepare(struct run *run)
     if (result < 0)
         return give_up(&error, result == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
     run->program = executable.path;
+    struct stat program;
+    if (stat(run->program, &program) == 0 && outputs_use_file(&run->outputs, &program)) {
+        say("%s is the program, and a report would replace it; name another output", run->program);
+        return STATUS_USAGE;
+    }
     result =
         launch_environment(arguments->arena, &executable, command_text, &run->environment, &error);
     if (result < 0)

@@ -14,7 +14,7 @@ static struct image *image_new(pid_t pid)
 {
     struct image *image = malloc(sizeof *image);
     if (image)
-        *image = (struct image){.pid = pid, .held_fd = -1, .remote_fd = -1};
+        *image = (struct image){.pid = pid, .held_fd = -1, .program_fd = -1, .remote_fd = -1};
     return image;
 }
 
@@ -105,8 +105,22 @@ static void release_memory(struct image *image)
     image->memory = (struct bytes){0};
 }
 
+void image_hold_program(struct image *image)
+{
+    int fd = process_open(image->pid, "exe");
+    image->program_fd = fd < 0 ? -1 : fd;
+}
+
+void image_let_go_of_program(struct image *image)
+{
+    if (image->program_fd >= 0)
+        close(image->program_fd);
+    image->program_fd = -1;
+}
+
 void image_release(struct image *image)
 {
+    image_let_go_of_program(image);
     release_memory(image);
     if (image->held_fd >= 0)
         close(image->held_fd);
@@ -208,6 +222,8 @@ struct recording_source image_source(const struct image *image, struct unpacking
         .timeline = image->timeline.points,
         .timeline_count = image->timeline.count,
     };
+    if (image->program_fd >= 0)
+        source.program = arena_printf(room->arena, "/proc/self/fd/%d", image->program_fd);
     if (image->packed.size > 0) {
         struct unpacking *job = ARENA_NEW(room->arena, struct unpacking, 1);
         *job = (struct unpacking){&image->packed, room};

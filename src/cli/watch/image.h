@@ -19,6 +19,7 @@ struct image {
     /* Only the command that owns a profile keeps its memfd open, and others find it there. */
     int held_fd;
     uint64_t inode;
+    int program_fd; /* or -1 */
     int remote_fd;
     uint64_t remote_address;
     struct packed packed;
@@ -36,6 +37,11 @@ struct image *image_from_memfd(pid_t pid, int fd, bool holds);
 struct image *image_from_memory(pid_t pid, uint64_t address);
 
 void image_release(struct image *image);
+
+/* Keeps the program's file within reach, for its names, if it is rebuilt or deleted. */
+void image_hold_program(struct image *image);
+
+void image_let_go_of_program(struct image *image);
 
 /* As it is now. False if it is not a recording (yet), or is remote and has gone. */
 bool image_summarize(const struct image *image, struct recording_summary *summary);

@@ -85,6 +85,15 @@ static void look_at_processes(struct session *session)
     session->next_look_ns = next_look_ns(session, gap_ns);
 }
 
+/* Only this one program is held: an open file keeps its file system from being unmounted. */
+static void replace_main_image(struct session *session, struct image *image)
+{
+    if (session->last_main_image)
+        image_let_go_of_program(session->last_main_image);
+    session->last_main_image = image;
+    image_hold_program(image);
+}
+
 void session_add(struct session *session, struct image *image)
 {
     enum { NEWCOMERS_BETWEEN_LOOKS = 64 };
@@ -101,7 +110,7 @@ void session_add(struct session *session, struct image *image)
     *VECTOR_PUSH(session->arena, &session->living) = image;
     *VECTOR_PUSH(session->arena, &session->images) = image;
     if (image->pid == session->main_pid)
-        session->last_main_image = image;
+        replace_main_image(session, image);
     image_observe(image);
     session->next_look_ns =
         min_u64(session->next_look_ns, next_look_ns(session, timeline_gap_ns(&image->timeline)));

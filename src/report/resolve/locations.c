@@ -50,6 +50,8 @@ uint32_t locations_add_module(struct locations *locations, const char *path,
         module->pid = process->pid;
         module->root = process->root;
     }
+    if (!module->spare)
+        module->spare = process->program;
     return index;
 }
 

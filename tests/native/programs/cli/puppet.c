@@ -133,6 +133,19 @@ static void become_sleeper(long unused)
     execlp("sleep", "sleep", "60", NULL);
 }
 
+/* Ends as Debian's shell, a glibc program, does when it is told to exit with this status. */
+static void end_like_shell(long status)
+{
+    char script[32];
+    snprintf(script, sizeof script, "exit %ld", status);
+    pid_t pid = fork();
+    if (pid == 0)
+        _exit(execl("/bin/sh", "sh", "-c", script, NULL));
+    int outcome = 0;
+    REQUIRE(waitpid(pid, &outcome, 0) == pid);
+    exit(WEXITSTATUS(outcome));
+}
+
 /* A wild write, as from a bug: junk in every 50th word from this offset of the recording on. */
 static void scribble(long offset)
 {
@@ -155,12 +168,25 @@ static const struct {
     const char *name;
     void (*obey)(long number);
 } orders[] = {
-    {"leak", leak},           {"hoard", hoard},         {"churn", churn},
-    {"spin", spin},           {"warm_up", warm_up},     {"child", child},
-    {"children", children},   {"companion", companion}, {"catch", catch_signal},
-    {"caught", print_caught}, {"pid", print_pid},       {"raise", end_by_signal},
-    {"crash", crash},         {"exit", end_with_exit},  {"_exit", end_at_once},
-    {"exec", become_sleeper}, {"scribble", scribble},   {"listen", listen_for_orders},
+    {"leak", leak},
+    {"hoard", hoard},
+    {"churn", churn},
+    {"spin", spin},
+    {"warm_up", warm_up},
+    {"child", child},
+    {"children", children},
+    {"companion", companion},
+    {"catch", catch_signal},
+    {"caught", print_caught},
+    {"pid", print_pid},
+    {"raise", end_by_signal},
+    {"crash", crash},
+    {"exit", end_with_exit},
+    {"_exit", end_at_once},
+    {"exec", become_sleeper},
+    {"scribble", scribble},
+    {"listen", listen_for_orders},
+    {"shell", end_like_shell},
 };
 
 static void obey(char *order)
