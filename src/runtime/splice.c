@@ -80,7 +80,7 @@ static enum generated_step step_generated(void *context, struct generated_frame 
     stack->capacity = frame->capacity;
     enum generated_step step = GENERATED_UNKNOWN;
     for (uint32_t i = 0; i < MOST_RUNTIMES && step == GENERATED_UNKNOWN; i++)
-        if ((splice->roles & ROLE_FIRST_STEPPER << i) &&
+        if ((splice->roles & (uint32_t)ROLE_FIRST_STEPPER << i) &&
             (!is_in_module || has_mark_at(&runtimes[i], address)))
             step = offer(splice, &runtimes[i], frame);
     if (step == GENERATED_UNKNOWN)
@@ -260,7 +260,7 @@ void splice_end(struct walk *walk)
     if (!walk->stack_pointers || walk->count == 0 || (walk->nested && walk->stop_if_nested))
         return;
     for (uint32_t i = 0; i < MOST_RUNTIMES; i++)
-        if (splice->roles & ROLE_FIRST_LISTER << i)
+        if (splice->roles & (uint32_t)ROLE_FIRST_LISTER << i)
             merge(splice, &runtimes[i], walk);
     if (walk->count > splice->depth) {
         walk->count = splice->depth;
