@@ -18,15 +18,18 @@ lint-format:
 lint-tidy: $(TIDIED:%=$(BUILD)/tidy/%.ok)
 	@echo "clang-tidy: $(words $(TIDIED)) files are clean"
 
-TIDY_FLAGS = $(SOURCE_FLAGS) -Itests/native/programs -I/usr/include/lua5.4 -w
+TIDY_FLAGS = $(SOURCE_FLAGS) -Itests/native/programs -isystem /usr/include/lua5.4 -w
 $(BUILD)/tidy/src/arch/aarch64/%: TIDY_FLAGS = --target=aarch64-linux-gnu \
     $(subst arch/$(ARCH),arch/aarch64,$(SOURCE_FLAGS)) -w
 $(BUILD)/tidy/%.cpp.ok: TIDY_FLAGS = -std=c++17 -fsized-deallocation -Iinclude \
     -Itests/native/programs -w
 
+# The analyzer's usual budget of paths for each function would double the time of CI.
+ANALYZER_FLAGS ?= -Xclang -analyzer-config -Xclang max-nodes=10000
+
 $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(FORMATTED))
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(TIDY_FLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@clang-tidy --quiet $< -- $(TIDY_FLAGS) $(ANALYZER_FLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
 	@mv $@.log $@
 
 lint-warnings-%:
@@ -38,5 +41,6 @@ check-warnings:
 	$(CC) $(SOURCE_FLAGS) $(CODE_FLAGS) $(WARNINGS) $(CFLAGS) -Werror -fsyntax-only \
 	    $(filter %.c,$(AGENT_SOURCES) $(COMMAND_SOURCES))
 
-lint-hooks: $(AGENT_OBJECTS)
+# Without the constructors and destructors, from which everything can be reached.
+lint-hooks: $(filter-out $(addprefix %/agent/,startup.o exit.o note.o first_copy.o),$(AGENT_OBJECTS))
 	@tests/lint/check_hook_calls $(BUILD) $^

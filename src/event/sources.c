@@ -9,21 +9,22 @@ static const struct event_source *const sources[] = {
     &lock_source,    &timer_source, &schedule_source, NULL,
 };
 
-#define EACH_SOURCE(source)                                    \
+/* Declares `source`. */
+#define EACH_SOURCE                                            \
     const struct event_source *const *next = sources, *source; \
     (source = *next);                                          \
     next++
 
 void sources_add_hooks(void)
 {
-    for (EACH_SOURCE(source))
+    for (EACH_SOURCE)
         if (source->hooks)
             catalog_add(source->hooks);
 }
 
 void sources_demand(const struct command *command, enum hook_demand demand)
 {
-    for (EACH_SOURCE(source))
+    for (EACH_SOURCE)
         if (source->hooks)
             source->hooks->demand = source->is_wanted(command) ? demand : HOOKS_NONE;
 }
@@ -50,7 +51,7 @@ uint32_t sources_unresolved_marks(void)
 int sources_prepare(const struct command *command, struct error *error)
 {
     int result = 0;
-    for (EACH_SOURCE(source))
+    for (EACH_SOURCE)
         if (result == 0 && source->prepare && source->is_wanted(command))
             result = source->prepare(command, error);
     return result;
@@ -58,49 +59,49 @@ int sources_prepare(const struct command *command, struct error *error)
 
 void sources_discard(void)
 {
-    for (EACH_SOURCE(source))
+    for (EACH_SOURCE)
         if (source->discard)
             source->discard();
 }
 
 void sources_start(const struct command *command)
 {
-    for (EACH_SOURCE(source))
+    for (EACH_SOURCE)
         if (source->start && source->is_wanted(command))
             source->start(command);
 }
 
 void sources_flush(const struct command *command)
 {
-    for (EACH_SOURCE(source))
+    for (EACH_SOURCE)
         if (source->flush && source->is_wanted(command))
             source->flush();
 }
 
 void sources_stop(const struct command *command)
 {
-    for (EACH_SOURCE(source))
+    for (EACH_SOURCE)
         if (source->stop && source->is_wanted(command))
             source->stop();
 }
 
 void sources_before_fork(void)
 {
-    for (EACH_SOURCE(source))
+    for (EACH_SOURCE)
         if (source->before_fork)
             source->before_fork();
 }
 
 void sources_after_fork_in_parent(void)
 {
-    for (EACH_SOURCE(source))
+    for (EACH_SOURCE)
         if (source->after_fork_in_parent)
             source->after_fork_in_parent();
 }
 
 void sources_after_fork_in_child(void)
 {
-    for (EACH_SOURCE(source))
+    for (EACH_SOURCE)
         if (source->after_fork_in_child)
             source->after_fork_in_child();
 }

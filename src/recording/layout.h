@@ -233,7 +233,6 @@ struct recording_settings {
 enum { PRIVATE_SHARDS = 8, SHARED_SHARD = PRIVATE_SHARDS, SHARD_COUNT };
 enum { TIMELINE_POINTS = 256 };
 
-/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): keeps busy words on lines apart */
 struct recording {
     char magic[8];
     uint64_t layout_id;

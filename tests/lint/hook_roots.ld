@@ -3,8 +3,7 @@
 SECTIONS {
     .text.roots : {
         KEEP(*(hookprof_*_hooks))
-        KEEP(*(EXCLUDE_FILE(*/hook/loader.o */agent/exit.o *loader_stubs.o) .text.hook_*_[0-9]))
+        KEEP(*(EXCLUDE_FILE(*/hook/loader.o *loader_stubs.o) .text.hook_*_[0-9]))
         KEEP(*(.text.*_in_handler))
     }
-    /DISCARD/ : { *(.init_array .fini_array) }
 } INSERT BEFORE .text;
