@@ -221,7 +221,8 @@ static bool should_look_at_name(void)
 }
 
 /* `query` has its identity, but for `reached_root`. */
-ALWAYS_INLINE struct site_entry *site_for(struct lane *lane, struct site_query *query, bool is_own_thread)
+ALWAYS_INLINE struct site_entry *site_for(struct lane *lane, struct site_query *query,
+                                          bool is_own_thread)
 {
     query->identity.reached_root = lane->reached_root;
     query->frames = lane->scratch->frames;
@@ -240,10 +241,10 @@ struct site_entry *sample_site(struct lane *lane, enum event_kind event, enum ac
                                ref_t peer)
 {
     struct site_query query = {.identity = {.thread = sample_thread(lane),
-                                     .labels = labels_of_own_thread(lane),
-                                     .peer = peer,
-                                     .event = (uint8_t)event,
-                                     .activity = (uint8_t)activity}};
+                                            .labels = labels_of_own_thread(lane),
+                                            .peer = peer,
+                                            .event = (uint8_t)event,
+                                            .activity = (uint8_t)activity}};
     return site_for(lane, &query, true);
 }
 
@@ -251,8 +252,8 @@ struct site_entry *sample_site_of(struct lane *lane, enum event_kind event, enum
                                   ref_t thread)
 {
     struct site_query query = {.identity = {.thread = thread,
-                                     .labels = labels_of_thread(lane, lane->blocked_tid),
-                                     .event = (uint8_t)event,
-                                     .activity = (uint8_t)activity}};
+                                            .labels = labels_of_thread(lane, lane->blocked_tid),
+                                            .event = (uint8_t)event,
+                                            .activity = (uint8_t)activity}};
     return site_for(lane, &query, false);
 }

@@ -1,4 +1,4 @@
-"""What the tests of language runtimes share: where the runtimes are, and stacks with their lines."""
+"""What the tests of language runtimes share: where they are, and stacks with their lines."""
 import gzip
 import json
 import subprocess

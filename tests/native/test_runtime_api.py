@@ -6,7 +6,8 @@ import pytest
 from readers import jfr_events
 from runtimes import read_samples, sample_of_size
 
-needs_blocked_stacks = pytest.mark.not_on("aarch64", reason="qemu-user does not tell where threads wait")
+needs_blocked_stacks = pytest.mark.not_on(
+    "aarch64", reason="qemu-user does not tell where threads wait")
 IN_PLACE = ["list", "a", "bb", "builtin", "ccc", "dddd", "innermost"]
 
 
@@ -52,14 +53,17 @@ def test_depth_counts_both_kinds_of_frames(host, depth):
 @needs_blocked_stacks
 def test_frames_are_listed_for_every_origin(host):
     assert play(host, "list", "nativemem=0,cpu=1ms,wall=5ms,cstack=vm", SPIN=1) == "7\n"
-    samples = [s for s in read_samples(host.directory / "out.pb.gz") if "spin_and_sleep" in s.functions]
+    samples = [s for s in read_samples(host.directory / "out.pb.gz")
+               if "spin_and_sleep" in s.functions]
     assert all(below_main(sample)[:7] == IN_PLACE for sample in samples)
     assert sum(sample.values["cpu"] for sample in samples) > 100e6
     assert sum(s.values["wall"] for s in samples if s.labels.get("state") == "blocked") > 100e6
 
 
 @pytest.mark.parametrize("mode, expected", [
-    ("vm", ["method", "inlined"]), ("vmx", ["compiled", "method", "inlined"]), ("dwarf", ["compiled"]),
+    ("vm", ["method", "inlined"]),
+    ("vmx", ["compiled", "method", "inlined"]),
+    ("dwarf", ["compiled"]),
 ])
 def test_a_runtime_steps_over_its_marked_code(host, mode, expected):
     samples = samples_of(host, "step", f"nativemem=0,cstack={mode}")
@@ -70,8 +74,8 @@ def test_a_runtime_steps_over_its_marked_code(host, mode, expected):
 def test_generated_code_has_the_name_that_it_had_at_the_time(host):
     play(host, "names", "nativemem=0", file="out.collapsed")
     stacks = host.stacks("out.collapsed").through("names", "call_slot")
-    by_name = {stack[-2].replace(":", ";").replace("_", ";"): size for stack, size in stacks.items()}
-    assert by_name == {"even": 410000, "new;name": 100000, "[unknown]": 200000}
+    by_name = {stack[-2]: size for stack, size in stacks.items()}
+    assert by_name == {"even": 410000, "new name": 100000, "[unknown]": 200000}
 
 
 def own_labels(sample):

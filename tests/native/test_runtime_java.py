@@ -58,8 +58,8 @@ def visible(sample):
 
 
 def test_each_leak_has_javas_own_stack_trace(host, java, classes):
-    stdout, samples = run(host, "nativemem=16k,natsock=0,cstack=vm", java, *COMPILE_AT_ONCE, classes,
-                          "Leaks")
+    stdout, samples = run(host, "nativemem=16k,natsock=0,cstack=vm", java, *COMPILE_AT_ONCE,
+                          classes, "Leaks")
     cases = tracebacks(stdout)
     assert {"interpreted", "compiled", "deoptimised", "thread"} <= set(cases)
     for case, (size, frames) in cases.items():
@@ -67,7 +67,7 @@ def test_each_leak_has_javas_own_stack_trace(host, java, classes):
         named = visible(sample)
         assert is_whole(sample), case
         assert [frame.function for frame in named[-4:]] == ALLOCATE_DIRECT, case
-        if "virtual" in case:  # the carrier's frames come first, and the outer ones may be in the heap
+        if "virtual" in case:  # the carrier's frames come first; outer ones may be in the heap
             frames = frames[-2:] if "resumed" in case else frames[-23:]
             named = named[-4 - len(frames):]
             assert "jdk.internal.vm.Continuation.run" in sample.functions, case
@@ -86,8 +86,8 @@ def test_inflater_has_java_frames_above_zlibs(host, java, classes):
 
 @pytest.mark.parametrize("mode", ["dwarf", "vm"])
 def test_a_busy_jvm_is_unharmed_and_its_stacks_reach_their_root(host, java, classes, mode):
-    stdout, samples = run(host, f"{EVERY_EVENT},cstack={mode},depth=65535", java, "-Xss256k", classes,
-                          "Busy", 700)
+    stdout, samples = run(host, f"{EVERY_EVENT},cstack={mode},depth=65535", java, "-Xss256k",
+                          classes, "Busy", 700)
     assert stdout == "started\nfinished\n"
     samples = [sample for sample in samples if "[unsampled]" not in sample.functions]
     for value in "alloc_space", "cpu", "wall":
@@ -95,8 +95,9 @@ def test_a_busy_jvm_is_unharmed_and_its_stacks_reach_their_root(host, java, clas
     if mode == "dwarf":
         assert {frame.function for sample in samples for frame in sample.named} == {"[unknown]"}
         return
-    streaming = [s for s in samples if any(name.startswith("java.util.stream.") for name in s.functions)]
-    assert share(streaming, "cpu", lambda s: in_order(s.functions, "Busy.main", "Busy.compute")) > 0.95
+    streaming = [s for s in samples if any("java.util.stream." in name for name in s.functions)]
+    assert share(streaming, "cpu",
+                 lambda s: in_order(s.functions, "Busy.main", "Busy.compute")) > 0.95
     for function in "Busy.sleeper", "Busy.acceptor":
         assert sum(s.values["wall"] for s in samples
                    if is_whole(s) and in_order(s.functions, "java.lang.Thread.run", function)) > 3e8

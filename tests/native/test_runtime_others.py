@@ -48,13 +48,15 @@ def test_the_lua_example_works_from_a_signal_handler(host):
 @needs_debian_binaries
 @pytest.mark.parametrize("mode", ["dwarf", "vm"])
 def test_a_perf_map_names_nodes_frames(host, mode):
-    result = host.hookprof("run", "-e", f"nativemem=256k,cstack={mode},nolines", "-o", "out.collapsed",
-                           "--", "sh", "-c", 'echo $$; exec "$@"', "sh", "node", "--perf-basic-prof",
-                           "--interpreted-frames-native-stack", SOURCES / "jit.js")
+    result = host.hookprof("run", "-e", f"nativemem=256k,cstack={mode},nolines",
+                           "-o", "out.collapsed", "--", "sh", "-c", 'echo $$; exec "$@"', "sh",
+                           "node", "--perf-basic-prof", "--interpreted-frames-native-stack",
+                           SOURCES / "jit.js")
     pid, trace = result.stdout.splitlines()
     os.unlink(f"/tmp/perf-{pid}.map")
     stack, = (stack for stack, size in host.stacks("out.collapsed").items() if size == 30000000)
-    functions = [frame.split()[0].split(":")[-1].lstrip("~^*+") for frame in stack if "jit.js" in frame]
+    functions = [frame.split()[0].split(":")[-1].lstrip("~^*+")
+                 for frame in stack if "jit.js" in frame]
     assert functions[-3:] == json.loads(trace)[2::-1] == ["outermost", "caller", "leak"]
     assert stack[0] == "_start"
 
@@ -62,17 +64,18 @@ def test_a_perf_map_names_nodes_frames(host, mode):
 @needs_debian_binaries
 def test_go_with_cgo_is_unharmed_by_every_event(host):
     subprocess.run(["go", "build", "-o", host.directory / "cgo", SOURCES / "cgo.go"], check=True)
-    result = host.hookprof("run", "-e", EVERY_EVENT, "-o", "out.pb.gz", "--", host.directory / "cgo")
+    result = host.hookprof("run", "-e", EVERY_EVENT, "-o", "out.pb.gz", "--", "./cgo")
     assert result.stdout == "finished\n"
     samples = read_samples(host.directory / "out.pb.gz")
     assert sum(s.values["inuse_space"] for s in samples if s.functions[-1] == "leak_in_c") >= 3e7
-    assert share(samples, "cpu", lambda s: any(name.startswith("main.") for name in s.functions)) > 0.3
+    assert share(samples, "cpu", lambda s: any(f.startswith("main.") for f in s.functions)) > 0.3
 
 
 @needs_debian_binaries
 def test_rust_is_unharmed_by_every_event(host):
     program = host.directory / "threads"
-    subprocess.run(["rustc", "--edition=2021", "-O", "-o", program, SOURCES / "threads.rs"], check=True)
+    subprocess.run(["rustc", "--edition=2021", "-O", "-o", program, SOURCES / "threads.rs"],
+                   check=True)
     profile = host.profile(f"{EVERY_EVENT},view=live,nolines", program)
     assert (profile.stdout, profile.stderr) == ("finished\n", "")
     assert profile.stacks.through("threads::main", "threads::leak").total == 30000000

@@ -89,7 +89,8 @@ def test_a_frame_that_cannot_be_read_is_counted(host, offset):
             field.value = saved
         spoilt()"""
     _, samples = run(host, "nativemem=1m,cstack=vm", DEBIANS, "-c", script)
-    assert [frame.function for frame in sample_of_size(samples, 20000000, slack=1).named] == ["leak"]
+    sample = sample_of_size(samples, 20000000, slack=1)
+    assert [frame.function for frame in sample.named] == ["leak"]
     assert host.counters("out.metrics")["runtime_stacks_unreadable"] == 1
 
 
@@ -106,18 +107,21 @@ def test_every_event_has_pythons_frames(host, python):
         waiting = [sample for sample in samples if function in sample.functions]
         assert sum(sample.values["wall"] for sample in waiting) > 200e6
         assert share(waiting, "wall", lambda s: s.named[-1].line == line) > 0.9
-    assert {s.named[-1].function for s in samples if s.values["socket_bytes"]} == {"main", "receiver"}
+    talkers = {sample.named[-1].function for sample in samples if sample.values["socket_bytes"]}
+    assert talkers == {"main", "receiver"}
 
 
 def test_the_child_of_a_fork_has_pythons_frames_while_it_is_blocked(host):
     _, samples = run(host, "wall=10ms,cstack=vm", DEBIANS, SOURCES / "busy.py", "fork")
-    assert sum(s.values["wall"] for s in samples if in_order(s.functions, "main", "Thread.join")) > 2e8
+    assert sum(s.values["wall"] for s in samples
+               if in_order(s.functions, "main", "Thread.join")) > 2e8
 
 
 def test_threads_that_outlive_the_interpreter_are_unharmed(host, python):
     library = host.library("runtime/allocate_for_ever.c")
+    spoil_freed_memory = "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"
     _, samples = run(host, "nativemem=0,cpu=1ms,cstack=vm", python, SOURCES / "daemons.py", library,
-                     env={"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"})
+                     env={"GLIBC_TUNABLES": spoil_freed_memory})
     depths = {s.functions.count("descend") for s in samples if "allocate_for_ever" in s.functions}
     assert 501 in depths
     assert 0 in depths or "3.14" in str(python)  # which no longer frees their states

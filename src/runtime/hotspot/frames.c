@@ -90,7 +90,7 @@ static bool step_by_size(struct frame *frame)
 
 static bool step_by_record(struct frame *frame)
 {
-    if (frame->own->fp - frame->own->sp >= LARGEST_FRAME)
+    if (!frame->own->fp || frame->own->fp - frame->own->sp >= LARGEST_FRAME)
         return false;
     take_record(frame, frame->own->fp);
     return caller_is_plausible(frame);

@@ -14,7 +14,8 @@ const void *gHotSpotVMStructs;
 
 FRAME void ENTRY(void)
 {
-    keep(malloc(12345)); // NOLINT(clang-analyzer-unix.Malloc)
+    static void *volatile block;
+    block = malloc(12345);
 }
 
 int main(void)

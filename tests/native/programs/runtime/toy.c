@@ -21,11 +21,9 @@ FRAME static void leak(size_t size)
 
 FRAME static void spin_and_sleep(void)
 {
-    struct timespec now = {0};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    for (double end = now.tv_sec + now.tv_nsec * 1e-9 + 0.15;
-         now.tv_sec + now.tv_nsec * 1e-9 < end;)
-        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    for (clock_t end = clock() + CLOCKS_PER_SEC / 5; clock() < end;)
+        for (int i = 0; i < 10000; i++)
+            keep(&i);
     usleep(200000);
 }
 
@@ -174,7 +172,7 @@ FRAME static void names(void)
         call_slot(i * 2 % SLOTS, 1);
     is_done = 1;
     pthread_join(renamer, NULL);
-    REQUIRE(profiler_name_code(code + SLOT + 1, 3 * SLOT, "new;name") == 0);
+    REQUIRE(profiler_name_code(code + SLOT + 1, 3 * SLOT, "new name") == 0);
     call_slot(2, 100000);
     call_slot(4, 200000); /* its name overlapped by one byte */
     call_slot(6, 400000);
