@@ -109,6 +109,7 @@ def limited(kind, most):
     return lambda: resource.setrlimit(kind, (most, most))
 
 
+@pytest.mark.not_on("aarch64", reason="the limit would strike qemu-user's own files")
 def test_a_file_size_limit_costs_one_line_and_keeps_the_old_file(host):
     (host.directory / "out.html").write_text("old")
     run = host.preloaded("nativemem,file=out.html", host.program("safety/children.c"), "second",

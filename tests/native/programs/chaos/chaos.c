@@ -143,19 +143,25 @@ static void execute(const char *command, profiler_writer write, void *context)
     }
 }
 
+enum { REPORT_SIZE = 8192 };
+
 static void write_to(void *stream, const char *data, size_t size)
 {
     fwrite(data, 1, size, stream);
 }
 
+/* Not by a stdio stream, whose lock a child of musl's fork would wait for at exit. */
+static void append(void *text, const char *data, size_t size)
+{
+    REQUIRE(strlen(text) + size < REPORT_SIZE);
+    strncat(text, data, size);
+}
+
 static void require_total(const char *view, uint64_t expected)
 {
-    char command[100], *text;
-    size_t size;
+    char command[100], text[REPORT_SIZE] = "";
     snprintf(command, sizeof command, "dump,collapsed,nolines,include=known_work,view=%s", view);
-    FILE *stream = open_memstream(&text, &size);
-    execute(command, write_to, stream);
-    fclose(stream);
+    execute(command, append, text);
     uint64_t total = 0;
     for (char *rest = text, *line; *(line = strsep(&rest, "\n"));)
         total += strtoull(strrchr(line, ' '), NULL, 10);
@@ -165,7 +171,6 @@ static void require_total(const char *view, uint64_t expected)
         execute("metrics", write_to, stderr);
         abort();
     }
-    free(text);
 }
 
 enum { KNOWN_BLOCKS = 500, KNOWN_SIZE = 1009, KNOWN_MESSAGE = 77 };
