@@ -21,7 +21,8 @@ SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DHOOKPROF_VERSION='"$(VERSION)"' \
 CODE_FLAGS := -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-strict-aliasing \
     -fno-tree-slp-vectorize -ffunction-sections -fdata-sections \
     -ffile-prefix-map=$(CURDIR)=. $(ARCH_FLAGS)
-COMPILE = $(CC) $(SOURCE_FLAGS) $(CODE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+# Distributions put -flto in CFLAGS, which loses what top-level assembly defines.
+COMPILE = $(CC) $(SOURCE_FLAGS) $(CODE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fno-lto -MMD -MP
 # Debian's musl-gcc leaves out --eh-frame-hdr.
 LINK_FLAGS := -pthread -Wl,--eh-frame-hdr,--gc-sections,--build-id,-z,now,-z,relro,-z,noexecstack
 

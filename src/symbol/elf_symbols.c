@@ -56,7 +56,7 @@ static bool is_obsolete(const struct table *table, size_t index, const char *ver
 static uint32_t demerit_of(const struct table *table, size_t index, const Elf64_Sym *symbol)
 {
     const char *name = elf_string(table->names, symbol->st_name);
-    size_t length = strnlen(name, UINT8_MAX);
+    size_t length = *name ? strnlen(name, UINT8_MAX) : 0;
     const char *version = memchr(name, '@', length);
     uint32_t underscores = name[0] != '_' ? 0 : name[1] != '_' ? 1 : 2;
 
