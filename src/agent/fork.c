@@ -12,8 +12,20 @@
 #include "hook/patcher.h"
 #include "recording/lane.h"
 
+/* A daemon's first process ends at once, and `hookprof run` must know that a child is to come. */
+static void note_fork(void)
+{
+    struct lane *lane = lane_enter();
+    if (!lane)
+        return;
+    if (lane->recording->settings.is_collected && lane->recording->is_running)
+        lane->recording->last_fork_ns = sys_monotonic_ns();
+    lane_leave(lane);
+}
+
 static void before_fork(void)
 {
+    note_fork();
     sources_before_fork();
     loader_gate_before_fork();
     lanes_before_fork();

@@ -243,6 +243,7 @@ struct recording {
     uint64_t start_ns; /* on the monotonic clock */
     uint64_t start_unix_ns;
     _Atomic uint64_t stop_ns;
+    _Atomic uint64_t last_fork_ns;
     struct memory_usage memory_at_stop;
     ref_t name;
     ref_t command_line;
@@ -285,7 +286,7 @@ struct recording {
 
 /* Raise the first number with any change above that leaves the sizes as they are. */
 #define RECORDING_LAYOUT_ID                              \
-    (UINT64_C(1) << 56 | (uint64_t)COUNTER_COUNT << 44 | \
+    (UINT64_C(2) << 56 | (uint64_t)COUNTER_COUNT << 44 | \
      (uint64_t)sizeof(struct site_entry) << 32 | sizeof(struct recording))
 
 #endif

@@ -15,9 +15,10 @@ enum { RECORDING_SUMMARY_SIZE = 4096 };
 
 struct recording_summary {
     uint64_t capacity;
-    uint64_t used_size; /* everything recorded so far lies within this many bytes */
-    uint64_t start_ns;  /* on the monotonic clock */
-    uint32_t pid;       /* as the process sees itself */
+    uint64_t used_size;    /* everything recorded so far lies within this many bytes */
+    uint64_t start_ns;     /* on the monotonic clock */
+    uint64_t last_fork_ns; /* or 0 */
+    uint32_t pid;          /* as the process sees itself */
     bool is_running;
     bool is_empty;     /* it holds no sample */
     bool is_collected; /* it was started by `hookprof run` or `attach` */

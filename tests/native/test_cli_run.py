@@ -185,6 +185,13 @@ def test_a_child_that_outlives_the_program_does_not_hold_up_the_report(host, sta
     assert leaked(host, "hoard") == 77
 
 
+def test_a_daemon_is_told_of_though_its_parent_ends_first(host, stage):
+    process = stage.hookprof("run", *EXACT, stage.program, "daemon", stdin=subprocess.PIPE,
+                             env={"LD_PRELOAD": host.library("cli/slow_child.c")})
+    assert process.wait(60) == 0
+    assert "1 process outlives the program" in finish(process).stderr
+
+
 def test_one_run_gives_every_format(host, stage):
     starts = {"a.txt": b"hookprof report", "a.html": b"<!doctype html", "a.pb.gz": b"\x1f\x8b",
               "a.jfr": b"flr\0", "a.hprec": b"", "a.folded": b""}

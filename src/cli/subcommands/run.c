@@ -63,6 +63,7 @@ static int watch(struct run *run, pid_t child)
         trail_follow(&run->trail, &run->session);
     } while (!signals.revents || !relay_step(&run->relay, &status));
     session_update(&run->session);
+    session_await_orphans(&run->session);
     trail_follow(&run->trail, &run->session);
     relay_close(&run->relay);
     collector_close(&run->session.collector);

@@ -37,12 +37,15 @@ static void end_image(struct session *session, size_t living_index)
     if (image->remote_fd >= 0)
         return;
     image->end_ns = sys_monotonic_ns();
+    struct recording_summary summary;
+    bool is_readable = image_summarize(image, &summary);
+    if (is_readable)
+        session->last_fork_ns = max_u64(session->last_fork_ns, summary.last_fork_ns);
     /* Packing the only one would just delay its report. */
     if (session->images.count == 1)
         return;
-    struct recording_summary summary;
     bool is_main = image->pid == session->main_pid;
-    if (!image_summarize(image, &summary)) {
+    if (!is_readable) {
         session->refused++;
     } else if (!is_main && summary.is_empty) {
         /* Most forks only go on to exec. */
@@ -106,6 +109,9 @@ void session_add(struct session *session, struct image *image)
             end_image(session, i);
     if (session->living.count >= session->living_at_last_look + NEWCOMERS_BETWEEN_LOOKS)
         look_at_processes(session);
+    struct recording_summary summary;
+    if (image_summarize(image, &summary))
+        session->last_start_ns = max_u64(session->last_start_ns, summary.start_ns);
     image->number = ++session->arrivals;
     *VECTOR_PUSH(session->arena, &session->living) = image;
     *VECTOR_PUSH(session->arena, &session->images) = image;
@@ -142,6 +148,18 @@ void session_update(struct session *session)
 {
     collector_receive(&session->collector, take_recording, session);
     look_at_processes(session);
+}
+
+void session_await_orphans(struct session *session)
+{
+    /* The fork may have failed, and its time is the process's own word. */
+    const uint64_t patience_ns = NS_PER_SECOND;
+    uint64_t deadline_ns = min_u64(session->last_fork_ns, sys_monotonic_ns()) + patience_ns;
+    struct pollfd nothing = {.fd = -1};
+    while (session->last_fork_ns > session->last_start_ns && sys_monotonic_ns() < deadline_ns) {
+        session_wait(session, &nothing, 1, deadline_ns);
+        session_update(session);
+    }
 }
 
 void session_forget_ended(struct session *session, uint64_t before_ns)

@@ -13,6 +13,8 @@ struct session {
     VECTOR(struct image *) images; /* in order of arrival */
     VECTOR(struct image *) living; /* those of them that have not ended */
     uint64_t arrivals;
+    uint64_t last_start_ns; /* of any recording */
+    uint64_t last_fork_ns;  /* of any process that has ended */
     uint64_t next_look_ns;
     size_t living_at_last_look;
     uint64_t packed_bytes;
@@ -36,6 +38,9 @@ void session_wait(struct session *session, struct pollfd *extra, size_t count,
 
 /* Takes in what has arrived and looks at every process, without waiting. */
 void session_update(struct session *session);
+
+/* Waits a moment for a child whose parent ended before it could hand over its recording. */
+void session_await_orphans(struct session *session);
 
 #define SESSION_NOW UINT64_MAX
 

@@ -83,6 +83,15 @@ static void companion(long size)
     REQUIRE(read(ready[0], &byte, 1) == 1);
 }
 
+/* Ends, and leaves a child that stays until its input ends. */
+static void become_daemon(long unused)
+{
+    (void)unused;
+    if (fork() != 0)
+        _exit(0);
+    _exit((int)read(STDIN_FILENO, &(char){0}, 1));
+}
+
 static void count_signal(int number)
 {
     (void)number;
@@ -187,6 +196,7 @@ static const struct {
     {"scribble", scribble},
     {"listen", listen_for_orders},
     {"shell", end_like_shell},
+    {"daemon", become_daemon},
 };
 
 static void obey(char *order)
