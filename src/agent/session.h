@@ -24,7 +24,7 @@ struct session {
     _Atomic bool is_running;
     _Atomic pid_t pid;
     bool is_child;
-    bool is_attached; /* by `hookprof attach`, here or in a parent */
+    bool is_attached;          /* by `hookprof attach`, here or in a parent */
     bool reports_without_file; /* on stderr, if no file is named */
     _Atomic bool owes_output;  /* what the start asked for is yet to be written */
     bool has_timed_out;        /* and no stop has come since */

@@ -53,16 +53,16 @@ static inline void note_maximum(struct recording *recording, int64_t live)
  * calling thread's own, and that is not in a nested sample. */
 
 /* A block that is in the live table. */
-ALWAYS_INLINE void heap_totals_add(const struct lane *lane, struct site_entry *site, struct amount amount,
-                     bool is_owner)
+ALWAYS_INLINE void heap_totals_add(const struct lane *lane, struct site_entry *site,
+                                   struct amount amount, bool is_owner)
 {
     keep_peak(lane->recording, site);
     amount_add(&site->added, amount, is_owner);
     note_maximum(lane->recording, change_live_bytes(lane, (int64_t)amount.total));
 }
 
-ALWAYS_INLINE void heap_totals_release(const struct lane *lane, struct site_entry *site, struct amount amount,
-                         bool is_owner)
+ALWAYS_INLINE void heap_totals_release(const struct lane *lane, struct site_entry *site,
+                                       struct amount amount, bool is_owner)
 {
     keep_peak(lane->recording, site);
     amount_add(is_owner ? &site->released_by_owner : &site->released, amount, is_owner);
@@ -70,7 +70,8 @@ ALWAYS_INLINE void heap_totals_release(const struct lane *lane, struct site_entr
 }
 
 /* A block whose free will not be seen. */
-ALWAYS_INLINE void heap_totals_add_untracked(struct site_entry *site, struct amount amount, bool is_owner)
+ALWAYS_INLINE void heap_totals_add_untracked(struct site_entry *site, struct amount amount,
+                                             bool is_owner)
 {
     amount_add(is_owner ? &site->released_by_owner : &site->released, amount, is_owner);
     amount_add(&site->added, amount, is_owner);

@@ -22,7 +22,7 @@ struct lane {
     /* The stack of the sample being taken, in scratch->frames. */
     uint32_t depth;
     uint64_t stack_hash; /* or 0 */
-    bool has_repeated; /* it is the same as the stack before */
+    bool has_repeated;   /* it is the same as the stack before */
     bool reached_root;
     pid_t blocked_tid; /* whose stack it is, if another thread's */
 };

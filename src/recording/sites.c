@@ -66,10 +66,12 @@ struct site_entry *site_find(struct recording *recording, struct site_query *que
 {
     /* Field by field: a wide load of fields that were just stored one by one would stall. */
     const struct site_identity *identity = &query->identity;
-    uint64_t kind = identity->event | (uint32_t)identity->activity << 8 | (uint32_t)identity->reached_root << 16;
+    uint64_t kind = identity->event | (uint32_t)identity->activity << 8 |
+                    (uint32_t)identity->reached_root << 16;
     uint64_t seed = hash_two_words(hash_seed(ENTRY_SITE), (uint64_t)identity->thread << 32 | kind,
                                    (uint64_t)identity->labels << 32 | identity->peer);
-    query->key = hash_word(seed, query->stack_hash ? query->stack_hash : hash_stack(query->frames, query->depth));
+    query->key = hash_word(seed, query->stack_hash ? query->stack_hash
+                                                   : hash_stack(query->frames, query->depth));
     ref_t found = trie_find(recording, query->key);
     return found ? recording_at(recording, found) : NULL;
 }

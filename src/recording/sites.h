@@ -13,7 +13,7 @@ struct site_query {
     const frame_t *frames; /* at least one; leaf first */
     uint32_t depth;
     uint64_t stack_hash; /* or 0 if the caller does not have it */
-    uint64_t key; /* set by site_find */
+    uint64_t key;        /* set by site_find */
 };
 
 uint64_t hash_stack(const frame_t *frames, uint32_t count);

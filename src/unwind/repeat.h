@@ -29,7 +29,8 @@ struct last_walk {
     struct stack_word words[REPEAT_WORDS];
 };
 
-/* The words lie between the start's `sp` and `stack_end`, so they can be read if those are equal. */
+/* The words lie between the start's `sp` and `stack_end`, so they can be read if those are equal.
+ */
 static inline bool walk_repeats(const struct last_walk *last, struct walk_start start)
 {
     if (last->word_count == 0 || last->start.sp != start.sp ||

@@ -75,7 +75,7 @@ struct walk {
      * to a second MARKED_ALLOCATION frame. The rest of the result is then meaningless. */
     bool nested;
     bool crossed_signal_frame;
-    bool is_repeat; /* `frames` was right already, and is untouched */
+    bool is_repeat;      /* `frames` was right already, and is untouched */
     uint32_t uretprobes; /* return addresses that the kernel had replaced */
 };
 

@@ -69,7 +69,8 @@ ALWAYS_INLINE void show(const struct walk *walk, struct position *at, const stru
     at->common_flags &= step->flags;
 }
 
-ALWAYS_INLINE void leave_frame(struct walker *walker, struct position *at, const struct trail_step *step, uintptr_t base, enum notes notes)
+ALWAYS_INLINE void leave_frame(struct walker *walker, struct position *at,
+                               const struct trail_step *step, uintptr_t base, enum notes notes)
 {
     uintptr_t slot = base + (uintptr_t)step->return_offset;
     uintptr_t saved_fp = load_trusted_word(slot + (uintptr_t)step->fp_distance);
@@ -102,8 +103,7 @@ ALWAYS_INLINE bool pass_own_mark(struct walker *walker, struct position *at)
 }
 
 /* A rule's slots lie between its base and its CFA, so checking those two makes the loads safe. */
-ALWAYS_INLINE bool follow_trail(struct walker *walker, struct position *at,
-                                enum notes notes)
+ALWAYS_INLINE bool follow_trail(struct walker *walker, struct position *at, enum notes notes)
 {
     const struct walk *walk = walker->walk;
     const frame_t *full = walk->frames + walk->capacity;

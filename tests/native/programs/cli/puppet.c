@@ -11,7 +11,6 @@
 
 static volatile sig_atomic_t signals_caught;
 
-/* NOLINTBEGIN(clang-analyzer-unix.Malloc): the leaks are what is looked for */
 FRAME static void leak(long size)
 {
     keep(malloc(size));
@@ -21,7 +20,6 @@ FRAME static void hoard(long size)
 {
     keep(malloc(size));
 }
-/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 FRAME static void churn(long size)
 {

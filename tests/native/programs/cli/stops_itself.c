@@ -4,12 +4,10 @@
 #include "fixture.h"
 #include "hookprof.h"
 
-/* NOLINTBEGIN(clang-analyzer-unix.Malloc): the leaks are what is looked for */
 FRAME static void leak(size_t size)
 {
     keep(malloc(size));
 }
-/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 int main(void)
 {

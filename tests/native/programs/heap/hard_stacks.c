@@ -24,7 +24,7 @@ static FRAME void recurse(int levels)
 static FRAME void handler(int signal)
 {
     (void)signal;
-    leaf(419); /* NOLINT(bugprone-signal-handler): raised where malloc is not running */
+    leaf(419);
 }
 
 static FRAME void interrupted(void)

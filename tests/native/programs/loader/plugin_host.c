@@ -53,7 +53,7 @@ static FRAME void take_step(const char *name, const char *value)
         library = opened(dlmopen(LM_ID_NEWLM, value, RTLD_LAZY));
 #endif
     else if (strcmp(name, "close") == 0)
-        REQUIRE(dlclose(library) == 0);
+        REQUIRE(library && dlclose(library) == 0);
     else if (strcmp(name, "agent") == 0)
         execute = (__typeof__(execute))dlsym(opened(dlopen(value, RTLD_NOW)), "profiler_execute");
     else if (strcmp(name, "execute") == 0)

@@ -12,8 +12,6 @@
 
 #include "fixture.h"
 
-// NOLINTBEGIN(clang-analyzer-unix.Malloc): the leaks are what is profiled
-
 FRAME static void leak(size_t size)
 {
     keep(malloc(size));
@@ -281,5 +279,3 @@ int main(int argc, char **argv)
     REQUIRE(profiler_stop() == 0);
     return 0;
 }
-
-// NOLINTEND(clang-analyzer-unix.Malloc)
