@@ -28,7 +28,8 @@ def test_each_kind_of_exit_writes_the_profile(host, endings, scene, call):
 def test_an_exit_from_a_handler_keeps_out_of_the_allocator(host, endings, call):
     preload = [host.agent, host.library("safety/locking_allocator.c")]
     profile = host.profile(THREADLESS, endings, "in_handler_inside_malloc", call,
-                           host.library("chaos/throwing_plugin.cpp"), preload=preload, status=STATUS)
+                           host.library("chaos/throwing_plugin.cpp"), preload=preload,
+                           status=STATUS)
     assert sizes(profile.stacks) == FIRST and profile.stacks.through("plugin_work")
 
 
@@ -40,7 +41,8 @@ def test_an_abrupt_exit_ends_a_deadlocked_process(host, endings, call):
     assert sizes(profile.stacks) == FIRST and profile.stacks.through("plugin_work")
 
 
-@pytest.mark.parametrize("events", [THREADLESS, f"{EVERY_EVENT},timeout=1h"], ids=["alone", "helped"])
+@pytest.mark.parametrize("events", [THREADLESS, f"{EVERY_EVENT},timeout=1h"],
+                         ids=["alone", "helped"])
 def test_a_process_whose_main_thread_left_ends_with_its_last_thread(host, endings, events):
     profile = host.profile(events, endings, "main_leaves_first", timeout=30)
     assert profile.stacks.ending("outlive_main", "first").total == 1009

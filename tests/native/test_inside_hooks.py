@@ -55,7 +55,8 @@ def test_cancellation_passes_through_hooks_and_never_strikes_in_one(host, inside
 def test_sampling_goes_on_after_operator_new_has_thrown(host):
     program = host.program("safety/inside.c", "-lm", "-Wl,--no-as-needed", "-lstdc++")
     profile = host.profile(EVERY_EVENT, program, "exceptions",
-                           host.library("chaos/throwing_plugin.cpp"), env={"CHAOS_NEW_CAN_THROW": 1})
+                           host.library("chaos/throwing_plugin.cpp"),
+                           env={"CHAOS_NEW_CAN_THROW": 1})
     assert sizes(profile.stacks) == FIRST and profile.stacks.total < 1 << 30
 
 
@@ -76,7 +77,8 @@ def test_a_program_that_traps_floating_point_errors_gets_none(host, inside, even
 
 
 def test_a_handler_may_jump_out_of_a_sample(host, inside):
-    assert sizes(host.profile(THREADLESS, inside, "jumps_out_of_samples", timeout=40).stacks) == FIRST
+    profile = host.profile(THREADLESS, inside, "jumps_out_of_samples", timeout=40)
+    assert sizes(profile.stacks) == FIRST
 
 
 def test_the_agent_takes_little_of_the_threads_stack(host, inside):

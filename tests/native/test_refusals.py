@@ -129,7 +129,8 @@ def test_a_full_disk_costs_one_line_and_keeps_the_old_file(host):
         LD_PRELOAD={host.agent} HOOKPROF_COMMAND=nativemem,file=disk/out.html \
             {host.program("safety/children.c")} second
         ls -A disk; cat disk/out.html""")
-    assert re.fullmatch(r"hookprof: cannot write .*out\.html: No space left on device\n", run.stderr)
+    assert re.fullmatch(r"hookprof: cannot write .*out\.html: No space left on device\n",
+                        run.stderr)
     assert run.stdout == "out.html\nold\n"
 
 

@@ -27,7 +27,8 @@ class Run:
     """A profile whose stacks are parsed only on demand, as a million take gigabytes."""
 
     def __init__(self, host, command, *argv):
-        run = host.preloaded(f"{command},file=out.collapsed,metrics=out.metrics", *argv, timeout=900)
+        run = host.preloaded(f"{command},file=out.collapsed,metrics=out.metrics", *argv,
+                             timeout=900)
         self.host = host
         self.cost = parse_counters(run.stdout)
         self.counters = host.counters("out.metrics")

@@ -44,10 +44,20 @@ static double seconds(void)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9 - start_time;
 }
 
+static _Thread_local const char *own_name = "main or a short thread";
+
+/* The unwinder of exceptions and cancellation, for one, aborts without a word. */
+static void say_who_died(int signal)
+{
+    dprintf(STDERR_FILENO, "signal %d in %s\n", signal, own_name);
+    raise(signal);
+}
+
 /* The pauses leave time for the other threads, so that more of them interleave. */
 static void *work(void *argument)
 {
     struct worker *worker = argument;
+    own_name = worker->name;
     do {
         worker->act();
         worker->acts++;
@@ -229,6 +239,9 @@ static void restart_otherwise(void)
 int main(int argc, char **argv)
 {
     REQUIRE(argc > 2 && pthread_key_create(&farewell_key, allocate_while_dying) == 0);
+    const struct sigaction last_words = {.sa_handler = say_who_died, .sa_flags = SA_RESETHAND};
+    sigaction(SIGABRT, &last_words, NULL);
+    sigaction(SIGSEGV, &last_words, NULL);
     start_time = seconds();
     duration = atof(argv[1]);
     plugins = argv + 2;

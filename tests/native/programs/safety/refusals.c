@@ -239,7 +239,8 @@ static void follow_rule(const char *rule)
 int main(int argc, char **argv)
 {
     arguments = argv + 1;
-    spin_ns = getenv("SPIN_NS") ? atol(getenv("SPIN_NS")) : 0;
+    const char *spin = getenv("SPIN_NS");
+    spin_ns = spin ? atol(spin) : 0;
     REQUIRE(argc > 4 && (agent = dlopen(arguments[0], RTLD_NOW)));
     REQUIRE(dl_iterate_phdr(find_code, OF_AGENT(profiler_start)));
     trial = mmap(NULL, sizeof *trial, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
