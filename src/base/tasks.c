@@ -9,8 +9,9 @@
 #include "base/sys.h"
 
 #define TASK_DIRECTORY "/proc/self/task/"
+#define OWN_DIRECTORY "/proc/thread-self/"
 
-enum { LINE_SIZE = 256 };
+enum { LINE_SIZE = 256, PATH_SIZE = 64 };
 
 uint32_t tasks_count(void)
 {
@@ -48,22 +49,35 @@ struct directory_entry {
     char name[];
 };
 
-bool tasks_each(void (*visit)(pid_t tid))
+/* Visits the first `limit` names of a directory whose names are numbers. */
+static bool each_number_in(const char *directory, size_t limit, void (*visit)(int number))
 {
-    int fd = sys_open(TASK_DIRECTORY, O_RDONLY | O_DIRECTORY, 0);
+    int fd = sys_open(directory, O_RDONLY | O_DIRECTORY, 0);
     if (fd < 0)
         return false;
     _Alignas(struct directory_entry) char entries[1024] = {0};
-    for (long size; (size = SYS_CALL(SYS_getdents64, fd, entries, sizeof entries)) > 0;) {
+    for (long size; limit && (size = SYS_CALL(SYS_getdents64, fd, entries, sizeof entries)) > 0;) {
         const struct directory_entry *entry;
-        for (long at = 0; at < size; at += entry->size) {
+        for (long at = 0; limit && at < size; at += entry->size) {
             entry = (const struct directory_entry *)(entries + at);
-            if (entry->name[0] != '.')
-                visit((pid_t)parse_number(entry->name, 10));
+            if (entry->name[0] == '.')
+                continue;
+            visit((int)parse_number(entry->name, 10));
+            limit--;
         }
     }
     sys_close(fd);
     return true;
+}
+
+bool tasks_each(void (*visit)(pid_t tid))
+{
+    return each_number_in(TASK_DIRECTORY, SIZE_MAX, visit);
+}
+
+void tasks_each_descriptor(size_t limit, void (*visit)(int fd))
+{
+    each_number_in(OWN_DIRECTORY "fd", limit, visit);
 }
 
 static bool read_cpu_clock(clockid_t clock, uint64_t *ns)
@@ -92,18 +106,40 @@ bool task_cpu_ns(pid_t tid, uint64_t *ns)
     return read_cpu_clock(task_cpu_clock(tid), ns);
 }
 
+/* The rest of `path` must be zeros. Returns its new end. */
+static char *append_number(char *path, int number)
+{
+    char *end = path + strlen(path) + 1;
+    for (int rest = number / 10; rest > 0; rest /= 10)
+        end++;
+    for (char *digit = end; *--digit == '\0'; number /= 10)
+        *digit = (char)('0' + number % 10);
+    return end;
+}
+
 static ssize_t read_task_file(pid_t tid, const char *name, char line[LINE_SIZE])
 {
-    char path[64] = TASK_DIRECTORY;
-    char *end = path + sizeof TASK_DIRECTORY - 1;
-    for (pid_t rest = tid; rest > 0; rest /= 10)
-        end++;
-    char *digit = end;
-    for (pid_t rest = tid; rest > 0; rest /= 10)
-        *--digit = (char)('0' + rest % 10);
+    char path[PATH_SIZE] = TASK_DIRECTORY;
+    char *end = append_number(path, tid);
     *end++ = '/';
     memcpy(end, name, strlen(name) + 1);
     return sys_read_file(path, line, LINE_SIZE);
+}
+
+/* The link first, as the fdinfo of an epoll descriptor can be very long. */
+uint64_t tasks_signals_read_by(int fd)
+{
+    static const char kind[] = "anon_inode:[signalfd]";
+    char link[PATH_SIZE] = OWN_DIRECTORY "fd/";
+    char info[PATH_SIZE] = OWN_DIRECTORY "fdinfo/";
+    char line[LINE_SIZE] = {0};
+    append_number(link, fd);
+    append_number(info, fd);
+    SYS_CALL(SYS_readlinkat, AT_FDCWD, link, line, sizeof kind);
+    if (strcmp(line, kind) != 0 || sys_read_file(info, line, LINE_SIZE) <= 0)
+        return 0;
+    const char *last_value = strrchr(line, '\t');
+    return last_value ? parse_number(last_value + 1, 16) : 0;
 }
 
 void task_read_name(pid_t tid, char name[TASK_NAME_SIZE])

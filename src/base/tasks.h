@@ -17,6 +17,12 @@ bool tasks_main_has_ended(void);
 /* False without /proc. */
 bool tasks_each(void (*visit)(pid_t tid));
 
+/* Visits the lowest `limit` descriptors that are open. */
+void tasks_each_descriptor(size_t limit, void (*visit)(int fd));
+
+/* The mask of a signalfd; 0 for any other descriptor. */
+uint64_t tasks_signals_read_by(int fd);
+
 /* Whether /proc describes a user-mode emulator, not the program that it runs. */
 bool tasks_are_emulated(void);
 

@@ -5,6 +5,8 @@
 #include "event/timer_record.h"
 
 enum { UNEXPLAINED_NS = 20 * NS_PER_MS };
+/* Samples may take about one part in this many of a thread's time. */
+enum { SAMPLING_SHARE = 4 };
 
 static struct {
     uint64_t explained_ns; /* how far the process's clock is covered by settled time */
@@ -35,6 +37,7 @@ uint64_t cpu_restart_ticks(struct timed_thread *thread)
     thread->first_tick_ns = thread->settled_ns + delay_ns;
     thread->ticks_signalled = 0;
     thread->ticks_counted = 0;
+    thread->rests_until_tick = 0;
     return delay_ns;
 }
 
@@ -47,11 +50,22 @@ static uint64_t count_up_to(struct timed_thread *thread, uint64_t ticks)
     return 0;
 }
 
-uint64_t cpu_claim_ticks(struct timed_thread *thread, uint64_t ticks)
+bool cpu_note_ticks(struct timed_thread *thread, uint64_t ticks)
 {
-    uint64_t fresh = count_up_to(thread, atomic_fetch_add(&thread->ticks_signalled, ticks) + ticks);
+    return atomic_fetch_add(&thread->ticks_signalled, ticks) + ticks >= thread->rests_until_tick;
+}
+
+uint64_t cpu_claim_ticks(struct timed_thread *thread)
+{
+    uint64_t fresh = count_up_to(thread, thread->ticks_signalled);
     books.ticks_since += fresh;
     return fresh;
+}
+
+void cpu_rest_after(struct timed_thread *thread, uint64_t sample_ns)
+{
+    thread->rests_until_tick =
+        thread->ticks_signalled + SAMPLING_SHARE * sample_ns / timer_settings.period_ns;
 }
 
 static uint64_t next_tick_ns(const struct timed_thread *thread)

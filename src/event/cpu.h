@@ -27,9 +27,17 @@ void cpu_open_books(void);
 /* For a new timer, after the old one's ticks are settled. Returns the time to its first tick. */
 uint64_t cpu_restart_ticks(struct timed_thread *thread);
 
-/* On the thread itself, without the lock: its timer has signalled `ticks` more. Returns how many
- * of them have not been counted yet. */
-uint64_t cpu_claim_ticks(struct timed_thread *thread, uint64_t ticks);
+/* These three are for the thread itself, without the lock. */
+
+/* Its timer has signalled `ticks` more. False while it rests: a later sample will claim them. */
+bool cpu_note_ticks(struct timed_thread *thread, uint64_t ticks);
+
+/* Returns how many of the signalled ticks had not been counted yet. */
+uint64_t cpu_claim_ticks(struct timed_thread *thread);
+
+/* A sample took this much CPU time. That runs the timer too, so without a rest a sample that
+ * outlasts the period would be followed by the next at once, and the program would stand still. */
+void cpu_rest_after(struct timed_thread *thread, uint64_t sample_ns);
 
 /* Counts the thread's overdue ticks; all that are due if `grace` is NULL. False if it is gone. */
 bool cpu_settle(struct timed_thread *thread, struct cpu_grace *grace);

@@ -304,6 +304,8 @@ static int prepare(const struct command *command, struct error *error)
     /* A library's constructor runs before its imports are hooked, and may start threads. */
     patcher_set_listener(timers_look_around);
     is_fresh_child = false;
+    /* A signalfd does not make the start fail, as blocked threads need no signal. */
+    timer_signal_forget_readers();
     return check_signal(command->signal, error);
 }
 
@@ -337,6 +339,8 @@ static void start(const struct command *command)
     running_in = sys_getpid();
     chores_paid_ns = 0;
     roster_set_quota();
+    if (!is_fresh_child)
+        timer_signal_find_readers();
     take_signal_but(0);
     enrol(sys_gettid(), own_role());
     if (!is_fresh_child)

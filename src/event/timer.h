@@ -27,7 +27,7 @@ void timers_welcome(enum thread_role role, uintptr_t routine);
 /* The calling thread must get no more signals. */
 void timers_spare(void);
 
-/* The program is about to set the action of `signal`. */
+/* The program is about to set the action of `signal`, or to read it from a descriptor. */
 void timers_yield_signal(int signal);
 
 /* Looks for threads that came or went unannounced, and for a handler that replaced ours. */

@@ -1,5 +1,6 @@
 /* The calls by which a program starts threads, or would come to notice the sampling signal. */
 #include <pthread.h>
+#include <string.h>
 
 #include "base/sys.h"
 #include "event/timer.h"
@@ -144,9 +145,55 @@ DEFINE_HOOK(sigwaitinfo, , int, (const sigset_t *signals, siginfo_t *info),
 DEFINE_HOOK(sigtimedwait, , int, (const sigset_t *signals, siginfo_t *info, const void *patience),
             before_accepting(signals);
             return real(signals, info, patience))
+
+static uint64_t bits_of(const sigset_t *signals)
+{
+    uint64_t bits;
+    memcpy(&bits, signals, sizeof bits);
+    return bits;
+}
+
+static int made_reader(int fd, const sigset_t *signals)
+{
+    if (fd < 0)
+        return fd;
+    timer_signal_note_reader(bits_of(signals));
+    int signal = timer_signal();
+    if (signal && bits_of(signals) & SIGNAL_BIT(signal))
+        timers_yield_signal(signal);
+    return fd;
+}
+
 DEFINE_HOOK(signalfd, , int, (int fd, const sigset_t *signals, int flags),
-            before_accepting(signals);
-            return real(fd, signals, flags))
+            return made_reader(real(fd, signals, flags), signals))
+
+/* A thread that opens its signals only while it waits would be woken by the tick that it held. */
+static const sigset_t *keeping_ticks_held(const sigset_t *mask, sigset_t *copy)
+{
+    int signal = timer_signal();
+    if (!mask || !signal || bits_of(mask) & SIGNAL_BIT(signal) || signal_if_open())
+        return mask;
+    memset(copy, 0, sizeof *copy);
+    memcpy(copy, &(uint64_t){bits_of(mask) | SIGNAL_BIT(signal)}, sizeof(uint64_t));
+    return copy;
+}
+
+typedef uintptr_t word; /* only passes through */
+
+#define DEFINE_WAIT_HOOK(name, parameters, arguments)                                           \
+    DEFINE_HOOK(name, , int, parameters, sigset_t copy; mask = keeping_ticks_held(mask, &copy); \
+                return real arguments)
+
+DEFINE_WAIT_HOOK(sigsuspend, (const sigset_t *mask), (mask))
+DEFINE_WAIT_HOOK(ppoll, (word a, word b, word c, const sigset_t *mask), (a, b, c, mask))
+DEFINE_WAIT_HOOK(__ppoll_chk, (word a, word b, word c, const sigset_t *mask, word d),
+                 (a, b, c, mask, d))
+DEFINE_WAIT_HOOK(pselect, (word a, word b, word c, word d, word e, const sigset_t *mask),
+                 (a, b, c, d, e, mask))
+DEFINE_WAIT_HOOK(epoll_pwait, (word a, word b, word c, word d, const sigset_t *mask),
+                 (a, b, c, d, mask))
+DEFINE_WAIT_HOOK(epoll_pwait2, (word a, word b, word c, word d, const sigset_t *mask),
+                 (a, b, c, d, mask))
 
 /* The kernel kills a process whose alternate stack cannot hold the signal's frame. */
 static void before_stack_change(const stack_t *stack)
@@ -159,9 +206,11 @@ DEFINE_HOOK(sigaltstack, , int, (const stack_t *stack, stack_t *old), before_sta
             return real(stack, old))
 
 static const struct hook hooks[] = {
-    HOOK(pthread_create, 0), HOOK(thrd_create, 0), HOOK(pthread_join, 0),  HOOK(sigaction, 0),
-    HOOK(signal, 0),         HOOK(sigset, 0),      HOOK(__sysv_signal, 0), HOOK(sigwait, 0),
-    HOOK(sigwaitinfo, 0),    HOOK(signalfd, 0),    HOOK(sigtimedwait, 0),  HOOK(sigaltstack, 0),
+    HOOK(pthread_create, 0), HOOK(thrd_create, 0),  HOOK(pthread_join, 0),  HOOK(sigaction, 0),
+    HOOK(signal, 0),         HOOK(sigset, 0),       HOOK(__sysv_signal, 0), HOOK(sigwait, 0),
+    HOOK(sigwaitinfo, 0),    HOOK(signalfd, 0),     HOOK(sigtimedwait, 0),  HOOK(sigaltstack, 0),
+    HOOK(sigsuspend, 0),     HOOK(ppoll, 0),        HOOK(__ppoll_chk, 0),   HOOK(pselect, 0),
+    HOOK(epoll_pwait, 0),    HOOK(epoll_pwait2, 0),
 };
 
 struct hook_family timer_hooks = {.hooks = hooks, .count = COUNT_OF(hooks), .follows_dlsym = true};

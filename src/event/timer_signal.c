@@ -6,9 +6,11 @@
 #include <time.h>
 
 #include "base/sys.h"
+#include "base/tasks.h"
 #include "event/timer_tick.h"
 
 static _Atomic int in_use;
+static _Atomic uint64_t read_by_descriptors;
 
 static void dispatch_in_handler(int signal, siginfo_t *info, void *context);
 
@@ -59,8 +61,32 @@ static void dispatch_in_handler(int signal, siginfo_t *info, void *context)
         act_by_default(signal);
 }
 
+void timer_signal_note_reader(uint64_t signals)
+{
+    read_by_descriptors |= signals;
+}
+
+static void note_descriptor(int fd)
+{
+    timer_signal_note_reader(tasks_signals_read_by(fd));
+}
+
+void timer_signal_find_readers(void)
+{
+    /* A program makes its signalfd early, and a server may have a million sockets. */
+    enum { DESCRIPTORS_TO_LOOK_AT = 256 };
+    tasks_each_descriptor(DESCRIPTORS_TO_LOOK_AT, note_descriptor);
+}
+
+void timer_signal_forget_readers(void)
+{
+    read_by_descriptors = 0;
+}
+
 static bool is_free(int signal)
 {
+    if (read_by_descriptors & SIGNAL_BIT(signal))
+        return false;
     struct sigaction action = exchange_action(signal, NULL);
     return action.sa_handler == SIG_DFL || action.sa_sigaction == dispatch_in_handler;
 }

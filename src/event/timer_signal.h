@@ -16,6 +16,12 @@
 /* `named` if it is free, or with 0 any free one but `unwanted`; else 0. Needs no lock. */
 int timer_signal_choose(int named, int unwanted);
 
+/* A signal in the mask of a signalfd is not free, since any thread may read its own ticks there.
+ * They need no lock. */
+void timer_signal_note_reader(uint64_t signals);
+void timer_signal_find_readers(void);
+void timer_signal_forget_readers(void);
+
 /* Installs the handler, which passes each timer's signal to tick_take (event/timer_tick.h). */
 void timer_signal_take(int signal);
 

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "base/roomy_stack.h"
+#include "base/tasks.h"
 #include "cpu_thread.h"
 #include "event/cpu.h"
 #include "event/timer.h"
@@ -90,13 +91,24 @@ static void sample(const struct tick *tick, const struct timed_thread *thread, u
         lane_leave(lane);
 }
 
+static void sample_and_rest(const struct tick *tick, struct timed_thread *thread,
+                            uint64_t cpu_ticks, uint64_t wall_ticks)
+{
+    uint64_t before_ns, after_ns;
+    bool is_timed = task_cpu_ns(thread->tid, &before_ns);
+    sample(tick, thread, cpu_ticks, wall_ticks);
+    if (is_timed && task_cpu_ns(thread->tid, &after_ns) && after_ns > before_ns)
+        cpu_rest_after(thread, after_ns - before_ns);
+}
+
 static void take_in_handler(void *argument)
 {
     const struct tick *tick = argument;
     struct timed_thread *thread = roster_owner_of((uintptr_t)tick->info->si_value.sival_ptr);
-    if (!thread || !has_libc_storage(thread))
+    if (!thread || !has_libc_storage(thread) ||
+        !cpu_note_ticks(thread, 1 + (uint64_t)tick->info->si_overrun))
         return;
-    uint64_t claimed = cpu_claim_ticks(thread, 1 + (uint64_t)tick->info->si_overrun);
+    uint64_t claimed = cpu_claim_ticks(thread);
     uint64_t cpu_ticks = timer_settings.records_cpu ? claimed : 0;
     uint64_t wall_ticks = atomic_exchange(&thread->wall_ticks_owed, 0);
     if (sampling_is_suspended()) {
@@ -104,7 +116,7 @@ static void take_in_handler(void *argument)
         return;
     }
     if (cpu_ticks > 0 || wall_ticks > 0)
-        sample(tick, thread, cpu_ticks, wall_ticks);
+        sample_and_rest(tick, thread, cpu_ticks, wall_ticks);
     timers_patrol();
 }
 

@@ -32,7 +32,7 @@ def test_programs_own_sigprof_timer_is_undisturbed(host):
 
 @pytest.mark.parametrize("scenario, moves", [
     ("takes_sigurg", 1), ("takes_sigurg_by_signal", 1), ("takes_sigurg_unseen", 1),
-    ("resets_every_signal", 2), ("resets_in_vfork_child", 0)])
+    ("reads_sigurg", 1), ("resets_every_signal", 2), ("resets_in_vfork_child", 0)])
 def test_sampling_goes_on_when_the_program_sets_the_signals_action(host, scenario, moves):
     profile = play(host, scenario)
     assert profile.stacks.through("before").total == about(100)
@@ -81,7 +81,8 @@ def test_time_with_signals_blocked_is_reported_for_its_thread(host, scenario):
     assert profile.stacks.total == about(310)
 
 
-@pytest.mark.parametrize("scenario", ["waits_for_any", "reads_any"])
+@pytest.mark.parametrize("scenario", [
+    "waits_for_any", "reads_any", "reads_any_in_another_thread", "reads_any_from_before_the_start"])
 def test_thread_that_accepts_every_signal_gets_none_of_ours(host, scenario):
     assert play(host, scenario).counters["cpu_unsampled_ns"] > 90 * MS
 
@@ -89,6 +90,21 @@ def test_thread_that_accepts_every_signal_gets_none_of_ours(host, scenario):
 @pytest.mark.parametrize("command", ["cpu=100us", "wall=100us"])
 def test_poll_and_nanosleep_are_never_interrupted(host, command):
     assert play(host, "never_retries", command).stacks.through("never_retries").total > 0
+
+
+def test_wait_that_opens_the_signals_is_not_interrupted(host):
+    profile = play(host, "opens_signals_only_to_wait", "cpu=1ms,wall=2ms,view=wall")
+    assert profile.counters["cpu_unsampled_ns"] > 90 * MS
+    if not host.port.emulator:
+        callees = {stack[-2] for stack in profile.stacks if len(stack) > 1}
+        assert not any(name.startswith("hook_") for name in callees)
+        assert profile.stacks.through("opens_signals_only_to_wait").total > 30 * MS
+
+
+def test_samples_that_outlast_the_interval_leave_the_program_most_of_its_time(host):
+    profile = play(host, "has_slow_samples", "cpu=1ms,cstack=vm")
+    assert 1 <= int(profile.stdout) <= 6
+    assert profile.stacks.total >= 175 * MS
 
 
 def test_tick_uses_little_of_an_alternate_stack(host):

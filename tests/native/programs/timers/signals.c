@@ -3,10 +3,13 @@
 #include <limits.h>
 #include <poll.h>
 #include <stdatomic.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/select.h>
 #include <sys/signalfd.h>
 #include <sys/time.h>
 
+#include "hookprof.h"
 #include "work.h"
 
 static atomic_int received;
@@ -170,6 +173,81 @@ FRAME void reads_any(void)
     REQUIRE(read(fd, &info, sizeof info) == sizeof info && (int)info.ssi_signo == LAST_SIGNAL);
 }
 
+FRAME void *read_last_signal(void *fd)
+{
+    burn(100);
+    struct signalfd_siginfo info;
+    REQUIRE(kill(getpid(), LAST_SIGNAL) == 0);
+    REQUIRE(read(*(int *)fd, &info, sizeof info) == sizeof info);
+    REQUIRE((int)info.ssi_signo == LAST_SIGNAL);
+    return NULL;
+}
+
+FRAME void reads_any_in_another_thread(void)
+{
+    sigset_t all = work_with_all_blocked();
+    int fd = signalfd(-1, &all, 0);
+    join(spawn(read_last_signal, &fd));
+}
+
+FRAME void reads_any_from_before_the_start(void)
+{
+    __typeof__(&profiler_start) start = dlsym(RTLD_DEFAULT, "profiler_start");
+    __typeof__(&profiler_stop) stop = dlsym(RTLD_DEFAULT, "profiler_stop");
+    REQUIRE(stop() == 0);
+    sigset_t all = work_with_all_blocked();
+    int fd = signalfd(-1, &all, 0);
+    REQUIRE(start(getenv("HOOKPROF_COMMAND")) == 0);
+    read_last_signal(&fd);
+}
+
+FRAME void reads_sigurg(void)
+{
+    sigset_t urgent;
+    sigemptyset(&urgent);
+    sigaddset(&urgent, SIGURG);
+    before();
+    REQUIRE(sigprocmask(SIG_BLOCK, &urgent, NULL) == 0);
+    int fd = signalfd(-1, &urgent, SFD_NONBLOCK);
+    after();
+    struct signalfd_siginfo info;
+    REQUIRE(fd >= 0 && read(fd, &info, sizeof info) == -1);
+}
+
+FRAME void opens_signals_only_to_wait(void)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    REQUIRE(signal(SIGALRM, count) == SIG_DFL);
+    work_with_all_blocked();
+    REQUIRE(ppoll(NULL, 0, &(struct timespec){0, 40 * MS}, &none) == 0);
+    burn(20);
+    REQUIRE(pselect(0, NULL, NULL, NULL, &(struct timespec){0, MS}, &none) == 0);
+    burn(20);
+    REQUIRE(epoll_pwait(epoll_create1(0), &(struct epoll_event){0}, 1, 1, &none) == 0);
+    burn(20);
+    REQUIRE(setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 20000}}, NULL) == 0);
+    REQUIRE(sigsuspend(&none) == -1 && received == 1);
+}
+
+static void list_slowly(void *context, struct profiler_stack *stack)
+{
+    (void)context;
+    (void)stack;
+    burn(12);
+    REQUIRE(++received < 100);
+}
+
+/* Each sample outlasts the slowest kernel tick. */
+FRAME void has_slow_samples(void)
+{
+    static const struct profiler_runtime slow = {sizeof slow, .list_frames = list_slowly};
+    __typeof__(&profiler_add_runtime) add = dlsym(RTLD_DEFAULT, "profiler_add_runtime");
+    REQUIRE(add(&slow) == 0);
+    after();
+    printf("%d\n", received);
+}
+
 FRAME void never_retries(void)
 {
     for (int i = 0; i < 300; i++) {
@@ -268,4 +346,6 @@ PLAY_ONE_OF(SCENARIO(own_sigprof), SCENARIO(takes_sigurg), SCENARIO(takes_sigurg
             SCENARIO(raises_sigusr1), SCENARIO(blocks_in_a_thread), SCENARIO(blocks_for_a_while),
             SCENARIO(waits_for_any), SCENARIO(reads_any), SCENARIO(never_retries),
             SCENARIO(measures_alternate_stack), SCENARIO(has_tiny_alternate_stack),
-            SCENARIO(has_smallest_thread), SCENARIO(execs))
+            SCENARIO(has_smallest_thread), SCENARIO(execs), SCENARIO(reads_any_in_another_thread),
+            SCENARIO(reads_any_from_before_the_start), SCENARIO(reads_sigurg),
+            SCENARIO(opens_signals_only_to_wait), SCENARIO(has_slow_samples))
