@@ -1,8 +1,7 @@
 /* The hook of every function that may wait for a mutex or an rwlock.
  *
  * A try tells exactly whether a lock is taken. Where a try is not the same as a lock, the hook
- * looks at the lock instead, and misses the rare wait that begins between the look and the call.
- * The timed forms always look, as they may reject their deadline even if the lock is free. */
+ * looks at the lock instead, and misses the rare wait that begins between the look and the call. */
 #include <errno.h>
 
 #include "base/sys.h"
@@ -10,8 +9,10 @@
 #include "event/lock_state.h"
 #include "unwind/marks.h"
 
-/* Clocks and deadlines only pass through. */
-typedef uintptr_t word;
+ALWAYS_INLINE bool is_lock_clock(clockid_t clock)
+{
+    return clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC;
+}
 
 /* A call that is refused has not waited. */
 ALWAYS_INLINE bool rwlock_has_waited(const pthread_rwlock_t *lock, int result)
@@ -45,52 +46,57 @@ ALWAYS_INLINE bool rwlock_is_triable(const pthread_rwlock_t *lock)
         return result;                                                                 \
     }
 
-#define LOOKING_HOOK(id, kind, activity, looks_taken, parameters, arguments)                   \
-    WAIT_FUNCTION(id, kind, activity, parameters, arguments)                                   \
-    DEFINE_HOOK(id, MARKED_CALL, int, parameters,                                              \
-                return UNLIKELY(looks_taken(lock)) ? wait_in_##id(HOOK_UNWRAP arguments, real) \
-                                                   : real arguments)
+/* `is_alike` says whether, with these arguments, the function takes a free lock as `try` does. A
+ * try that fails with anything but EBUSY has failed as the lock would, or has taken the lock from a
+ * dead owner. */
+#define LOCK_HOOK(id, kind, activity, looks_taken, try, is_alike, parameters, arguments)           \
+    WAIT_FUNCTION(id, kind, activity, parameters, arguments)                                       \
+    ALWAYS_INLINE int enter_##id(HOOK_UNWRAP parameters, int(*real) parameters)                    \
+    {                                                                                              \
+        if (UNLIKELY(!lock_may_try_before((uintptr_t)real) || !kind##_is_triable(lock) ||          \
+                     !(is_alike)))                                                                 \
+            return looks_taken(lock) ? wait_in_##id(HOOK_UNWRAP arguments, real) : real arguments; \
+        int result = try(lock);                                                                    \
+        return LIKELY(result != EBUSY) ? result : wait_in_##id(HOOK_UNWRAP arguments, real);       \
+    }                                                                                              \
+    DEFINE_HOOK(id, MARKED_CALL, int, parameters, return enter_##id(HOOK_UNWRAP arguments, real))
 
-/* A try that fails with anything but EBUSY has failed as the lock would, or has taken the lock
- * from a dead owner. */
-#define TRYING_HOOK(id, kind, activity, looks_taken, try)                                     \
-    WAIT_FUNCTION(id, kind, activity, (pthread_##kind##_t * lock), (lock))                    \
-    ALWAYS_INLINE int enter_##id(pthread_##kind##_t *lock, int (*real)(pthread_##kind##_t *)) \
-    {                                                                                         \
-        if (UNLIKELY(!lock_may_try_before((uintptr_t)real) || !kind##_is_triable(lock)))      \
-            return looks_taken(lock) ? wait_in_##id(lock, real) : real(lock);                 \
-        int result = try(lock);                                                               \
-        return LIKELY(result != EBUSY) ? result : wait_in_##id(lock, real);                   \
-    }                                                                                         \
-    DEFINE_HOOK(id, MARKED_CALL, int, (pthread_##kind##_t * lock), return enter_##id(lock, real))
+#define PLAIN_HOOK(id, kind, activity, looks_taken, try) \
+    LOCK_HOOK(id, kind, activity, looks_taken, try, true, (pthread_##kind##_t * lock), (lock))
 
-#define TIMED_HOOK(id, kind, activity, looks_taken)                                           \
-    LOOKING_HOOK(id, kind, activity, looks_taken, (pthread_##kind##_t * lock, word deadline), \
-                 (lock, deadline))
+#define TIMED_HOOK(id, kind, activity, looks_taken, try)                              \
+    LOCK_HOOK(id, kind, activity, looks_taken, try, kind##_admits_deadline(deadline), \
+              (pthread_##kind##_t * lock, const struct timespec *deadline), (lock, deadline))
 
-#define CLOCK_HOOK(id, kind, activity, looks_taken) \
-    LOOKING_HOOK(id, kind, activity, looks_taken,   \
-                 (pthread_##kind##_t * lock, word clock, word deadline), (lock, clock, deadline))
+#define CLOCK_HOOK(id, kind, activity, looks_taken, try)                                     \
+    LOCK_HOOK(id, kind, activity, looks_taken, try,                                          \
+              is_lock_clock(clock) && kind##_admits_deadline(deadline),                      \
+              (pthread_##kind##_t * lock, clockid_t clock, const struct timespec *deadline), \
+              (lock, clock, deadline))
+
+#define HOOKS_OF(plain, timed, clocked, ...) \
+    PLAIN_HOOK(plain, __VA_ARGS__)           \
+    TIMED_HOOK(timed, __VA_ARGS__)           \
+    CLOCK_HOOK(clocked, __VA_ARGS__)
 
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-TRYING_HOOK(pthread_mutex_lock, mutex, ACTIVITY_MUTEX, mutex_looks_held, pthread_mutex_trylock)
-TIMED_HOOK(pthread_mutex_timedlock, mutex, ACTIVITY_MUTEX, mutex_looks_held)
-CLOCK_HOOK(pthread_mutex_clocklock, mutex, ACTIVITY_MUTEX, mutex_looks_held)
+HOOKS_OF(pthread_mutex_lock, pthread_mutex_timedlock, pthread_mutex_clocklock, mutex,
+         ACTIVITY_MUTEX, mutex_looks_held, pthread_mutex_trylock)
+HOOKS_OF(pthread_rwlock_rdlock, pthread_rwlock_timedrdlock, pthread_rwlock_clockrdlock, rwlock,
+         ACTIVITY_READ_LOCK, rwlock_looks_written, pthread_rwlock_tryrdlock)
+HOOKS_OF(pthread_rwlock_wrlock, pthread_rwlock_timedwrlock, pthread_rwlock_clockwrlock, rwlock,
+         ACTIVITY_WRITE_LOCK, rwlock_looks_held, pthread_rwlock_trywrlock)
 
-TRYING_HOOK(pthread_rwlock_rdlock, rwlock, ACTIVITY_READ_LOCK, rwlock_looks_written,
-            pthread_rwlock_tryrdlock)
-TIMED_HOOK(pthread_rwlock_timedrdlock, rwlock, ACTIVITY_READ_LOCK, rwlock_looks_written)
-CLOCK_HOOK(pthread_rwlock_clockrdlock, rwlock, ACTIVITY_READ_LOCK, rwlock_looks_written)
+/* In both libcs C11's mutex is a pthread mutex and its success is 0. Its failures have numbers of
+ * their own, so they are all left to the real function. */
+ALWAYS_INLINE int try_c11(pthread_mutex_t *mutex)
+{
+    return pthread_mutex_trylock(mutex) == 0 ? 0 : EBUSY;
+}
 
-TRYING_HOOK(pthread_rwlock_wrlock, rwlock, ACTIVITY_WRITE_LOCK, rwlock_looks_held,
-            pthread_rwlock_trywrlock)
-TIMED_HOOK(pthread_rwlock_timedwrlock, rwlock, ACTIVITY_WRITE_LOCK, rwlock_looks_held)
-CLOCK_HOOK(pthread_rwlock_clockwrlock, rwlock, ACTIVITY_WRITE_LOCK, rwlock_looks_held)
-
-/* In both libcs C11's mutex is a pthread mutex, but its functions have results of their own. */
-LOOKING_HOOK(mtx_lock, mutex, ACTIVITY_MUTEX, mutex_looks_held, (pthread_mutex_t * lock), (lock))
-TIMED_HOOK(mtx_timedlock, mutex, ACTIVITY_MUTEX, mutex_looks_held)
+PLAIN_HOOK(mtx_lock, mutex, ACTIVITY_MUTEX, mutex_looks_held, try_c11)
+TIMED_HOOK(mtx_timedlock, mutex, ACTIVITY_MUTEX, mutex_looks_held, try_c11)
 
 static const struct hook hooks[] = {
     HOOK(pthread_mutex_lock, HOOK_MARKED),

@@ -7,9 +7,16 @@
 
 #include <pthread.h>
 
-#include "base/compiler.h"
+#include "base/sys.h"
 
 #define LOCK_WORD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
+
+/* Whether a free lock would be taken with this deadline. For a mutex neither libc looks at it. */
+ALWAYS_INLINE bool mutex_admits_deadline(const struct timespec *deadline)
+{
+    (void)deadline;
+    return true;
+}
 
 #ifdef __GLIBC__
 
@@ -45,6 +52,11 @@ ALWAYS_INLINE bool mutex_was_reentered(const pthread_mutex_t *mutex)
     return mutex->__data.__count > 1;
 }
 
+ALWAYS_INLINE bool rwlock_admits_deadline(const struct timespec *deadline)
+{
+    return deadline && (uint64_t)deadline->tv_nsec < NS_PER_SECOND;
+}
+
 ALWAYS_INLINE bool rwlock_looks_written(const pthread_rwlock_t *lock)
 {
     return LOCK_WORD(lock->__data.__readers) & RWLOCK_HAS_WRITER;
@@ -76,6 +88,11 @@ ALWAYS_INLINE bool mutex_looks_held(const pthread_mutex_t *mutex)
 ALWAYS_INLINE bool mutex_was_reentered(const pthread_mutex_t *mutex)
 {
     return mutex->__u.__i[MUTEX_COUNT_WORD] > 0;
+}
+
+ALWAYS_INLINE bool rwlock_admits_deadline(const struct timespec *deadline)
+{
+    return mutex_admits_deadline(deadline);
 }
 
 ALWAYS_INLINE bool rwlock_looks_written(const pthread_rwlock_t *lock)

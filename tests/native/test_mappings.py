@@ -25,6 +25,11 @@ def test_partial_unmaps_replacements_and_moves(host, cstack, flags):
     assert {stack[-1] for stack in profile.stacks} == {"map_pages", "whole", "moving"}
 
 
+@pytest.mark.not_on("aarch64", reason="qemu-user does not know MREMAP_DONTUNMAP")
+def test_a_move_that_leaves_the_old_range_mapped_counts_both(host):
+    assert_exact(host.profile("mmap", host.program("calls/mmap_cases.c"), "dontunmap"))
+
+
 def test_a_hole_makes_two_mappings(host):
     stacks = host.profile("mmap,count", host.program("calls/mmap_cases.c"), "ranges").stacks
     assert (stacks.through("whole").total, stacks.through("in_parts").total) == (1, 2)

@@ -54,6 +54,14 @@ def test_fortified_and_large_file_forms_count(host):
     assert_leaves_exact(host.profile(BYTES, program, "tcp"))
 
 
+@pytest.mark.only_on("glibc", reason="Debian's musl and qemu-user lack preadv2 and pwritev2")
+@pytest.mark.parametrize("offset_bits", [32, 64])
+def test_the_forms_with_flags_count(host, offset_bits):
+    program = host.program("calls/socket_forms.c", "-DHAS_FLAGGED_FORMS",
+                           f"-D_FILE_OFFSET_BITS={offset_bits}")
+    assert {"by_preadv2", "by_pwritev2"} < set(assert_leaves_exact(host.profile(BYTES, program, "tcp")))
+
+
 def test_a_reused_descriptor_counts_only_while_it_is_a_socket(host):
     program = host.program("calls/socket_reuse.c")
     assert_leaves_exact(host.profile(BYTES, program))

@@ -1,4 +1,6 @@
 /* Prints what each kind of lock answers in its corner cases. */
+#include <threads.h>
+
 #include "calls.h"
 
 #define SHOW(call) printf("%s %s: %d\n", __func__, #call, call)
@@ -60,7 +62,9 @@ static void deadlines(void)
     SHOW(pthread_mutex_unlock(&mutex));
     int result = pthread_rwlock_timedrdlock(&rwlock, &malformed);
     SHOW(result == 0 ? pthread_rwlock_unlock(&rwlock) : result);
-    SHOW(pthread_rwlock_wrlock(&rwlock));
+    result = pthread_rwlock_timedwrlock(&rwlock, &malformed);
+    SHOW(result == 0 ? pthread_rwlock_unlock(&rwlock) : result);
+    SHOW(pthread_rwlock_timedwrlock(&rwlock, &past));
     SHOW(pthread_rwlock_timedrdlock(&rwlock, &past));
 #ifdef __GLIBC__
     SHOW(pthread_rwlock_rdlock(&rwlock));
@@ -68,6 +72,16 @@ static void deadlines(void)
     SHOW(pthread_mutex_clocklock(&mutex, CLOCK_THREAD_CPUTIME_ID, &past));
 #endif
     SHOW(pthread_rwlock_unlock(&rwlock));
+}
+
+static void c11_mutex(int type)
+{
+    mtx_t lock;
+    SHOW(mtx_init(&lock, type));
+    SHOW(mtx_timedlock(&lock, &malformed));
+    SHOW(mtx_timedlock(&lock, &malformed));
+    SHOW(mtx_timedlock(&lock, &past));
+    SHOW(mtx_unlock(&lock));
 }
 
 #ifdef __GLIBC__
@@ -120,6 +134,8 @@ int main(int argc, char **argv)
     if (argc > 1)
         lose_owner();
     deadlines();
+    c11_mutex(mtx_timed);
+    c11_mutex(mtx_timed | mtx_recursive);
 #ifdef __GLIBC__
     prefer_writer();
 #endif

@@ -72,6 +72,7 @@ RWLOCK_WAITER(to_read_timed, hold_to_write, pthread_rwlock_timedrdlock(&rwlock, 
 RWLOCK_WAITER(to_write, hold_to_read, pthread_rwlock_wrlock(&rwlock))
 RWLOCK_WAITER(to_write_timed, hold_to_read, pthread_rwlock_timedwrlock(&rwlock, &far))
 WAITER(for_c11, hold_c11, mtx_lock(&c11_mutex), mtx_unlock(&c11_mutex))
+WAITER(for_c11_timed, hold_c11, mtx_timedlock(&c11_mutex, &far), mtx_unlock(&c11_mutex))
 #ifdef __GLIBC__
 MUTEX_WAITER(for_mutex_by_clock, pthread_mutex_clocklock(&mutex, CLOCK_MONOTONIC, &far))
 RWLOCK_WAITER(to_read_by_clock, hold_to_write,
@@ -103,6 +104,7 @@ int main(void)
     to_write();
     to_write_timed();
     for_c11();
+    for_c11_timed();
 #ifdef __GLIBC__
     for_mutex_by_clock();
     to_read_by_clock();

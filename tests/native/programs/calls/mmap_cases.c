@@ -62,6 +62,19 @@ FRAME static void failing(void)
     EXPECT(6 * PAGE);
 }
 
+FRAME static char *left_in_place(void)
+{
+    EXPECT(3 * PAGE);
+    return map_pages(NULL, 3, 0);
+}
+
+FRAME static void moving_contents(char *start)
+{
+    enum { DONTUNMAP = 4 };
+    REQUIRE(mremap(start, 3 * PAGE, 3 * PAGE, MREMAP_MAYMOVE | DONTUNMAP, NULL) != MAP_FAILED);
+    EXPECT(3 * PAGE);
+}
+
 FRAME static void unmapped_unseen(void)
 {
     char *start = map_pages(NULL, 4, 0);
@@ -123,6 +136,8 @@ int main(int argc, char **argv)
         moving(before_move());
         failing();
     }
+    if (strcmp(argv[1], "dontunmap") == 0)
+        moving_contents(left_in_place());
     if (strcmp(argv[1], "unseen") == 0)
         unmapped_unseen();
     if (strcmp(argv[1], "racing") == 0)

@@ -33,6 +33,10 @@ FORM(by_recvfrom, recvfrom(in, data, size, 0, NULL, NULL))
 FORM(by_recvmsg, recvmsg(in, &batch.msg_hdr, 0))
 FORM(by_recvmmsg, recvmmsg(in, &batch, 1, 0, NULL) == 1 ? batch.msg_len : 0)
 FORM(by_read_again, read(in, data, size))
+#ifdef HAS_FLAGGED_FORMS
+FORM(by_pwritev2, pwritev2(out, &piece, 1, -1, 0))
+FORM(by_preadv2, preadv2(in, &piece, 1, -1, 0))
+#endif
 
 FRAME static void by_peek(void)
 {
@@ -82,5 +86,9 @@ int main(int argc, char **argv)
     }
     if (strcmp(argv[1], "udp") != 0)
         by_splice();
+#ifdef HAS_FLAGGED_FORMS
+    by_pwritev2();
+    by_preadv2();
+#endif
     return 0;
 }
