@@ -1,6 +1,7 @@
 """Attaching works again and again, wherever the process lives, and survives the command's death."""
 import itertools
 import os
+import re
 import shutil
 import signal
 import socket
@@ -46,6 +47,28 @@ def test_a_program_takes_attach_after_attach(host, name, events, function):
             target.finish()
         targets.append(target)
     print_hold_times(name, targets)
+
+
+def traces_of_timers(target):
+    timers = target.proc("timers")
+    masks = {task.name: re.findall(r"^(?:SigPnd|ShdPnd|SigIgn).*", (task / "status").read_text(), re.M)
+             for task in target.proc("task").iterdir()}
+    return masks, target.status("SigCgt"), target.descriptors(), timers.exists() and timers.read_text()
+
+
+def test_all_events_at_once_leave_no_thread_timer_or_handler(host):
+    events = "nativemem=0,mmap,natsock=0,nativelock=0,cpu=1ms,wall=5ms"
+    views = {"alloc": "allocate_one", "mmap": "remap", "sock-bytes": "work", "lock": "take_turn",
+             "cpu": "work", "wall": "sleep_until_the_end"}
+    with started(host, program(host, "all_events")) as target:
+        before = traces_of_timers(target)
+        for _ in range(2):
+            host.run(*target.attach_line(events, ["-o", "all.hprec"], duration="500ms"))
+            wait_until(lambda: traces_of_timers(target) == before, seconds=10)
+        target.finish()
+    for view, function in views.items():
+        host.hookprof("report", "all.hprec", "-e", f"view={view}", "-o", "view.collapsed")
+        assert host.stacks("view.collapsed").through(function), view
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The socket event: every form, its peer, and nothing but sockets."""
 import re
+import socket
 
 import pytest
 
@@ -92,6 +93,20 @@ def test_peers_are_named_without_ephemeral_ports(host):
     assert by_peer(profile.stacks, "changing") == {
         (f"udp 127.0.0.1:{ports['old_service']}", "send"): 11,
         (f"udp 127.0.0.1:{ports['new_service']}", "send"): 4}
+
+
+def test_ipv6_peers_are_named(host):
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("this machine has no IPv6 loopback address")
+    profile = host.profile(f"{BYTES},peers", host.program("calls/socket_peers.c"), "ipv6")
+    ports = parse_counters(profile.stdout)
+    assert by_peer(profile.stacks, "in_version_6") == {
+        (f"tcp [::1]:{ports['plain']}", "send"): 10,
+        (f"tcp [::1]:* on :{ports['plain']}", "receive"): 10,
+        (f"tcp 127.0.0.1:{ports['mapped']}", "send"): 10,
+        (f"tcp 127.0.0.1:* on :{ports['mapped']}", "receive"): 10}
 
 
 def test_connect_and_accept_count_under_their_peer(host):

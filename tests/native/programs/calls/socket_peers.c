@@ -1,4 +1,4 @@
-/* Talks to peers of every kind, and prints the ports. With an argument, to a crowd of them. */
+/* Talks to peers of every kind, and prints the ports. usage: socket_peers [crowd|ipv6] */
 #include <stddef.h>
 #include <sys/un.h>
 
@@ -109,6 +109,20 @@ FRAME static void changing(void)
     REQUIRE(write(fd, data, 8) == 8);
 }
 
+FRAME static void in_version_6(const char *name, const char *host)
+{
+    struct sockaddr_in6 address = {.sin6_family = AF_INET6};
+    socklen_t size = sizeof address;
+    int listener = socket(AF_INET6, SOCK_STREAM, 0);
+    int client = socket(AF_INET6, SOCK_STREAM, 0);
+    REQUIRE(inet_pton(AF_INET6, host, &address.sin6_addr) == 1);
+    REQUIRE(bind(listener, (struct sockaddr *)&address, size) == 0 && listen(listener, 1) == 0);
+    REQUIRE(getsockname(listener, (struct sockaddr *)&address, &size) == 0);
+    REQUIRE(connect(client, (struct sockaddr *)&address, size) == 0);
+    printf("%s %d\n", name, ntohs(address.sin6_port));
+    exchange(client, listener);
+}
+
 FRAME static void crowd(void)
 {
     int client = bound_socket(SOCK_DGRAM);
@@ -122,7 +136,11 @@ FRAME static void crowd(void)
 
 int main(int argc, char **argv)
 {
-    (void)argv;
+    if (argc > 1 && strcmp(argv[1], "ipv6") == 0) {
+        in_version_6("plain", "::1");
+        in_version_6("mapped", "::ffff:127.0.0.1");
+        return 0;
+    }
     if (argc > 1) {
         crowd();
         return 0;
