@@ -82,7 +82,9 @@ def test_time_with_signals_blocked_is_reported_for_its_thread(host, scenario):
 
 
 @pytest.mark.parametrize("scenario", [
-    "waits_for_any", "reads_any", "reads_any_in_another_thread", "reads_any_from_before_the_start"])
+    "waits_for_any", "reads_any", "reads_any_in_another_thread",
+    pytest.param("reads_any_from_before_the_start", marks=pytest.mark.not_on(
+        "aarch64", reason="under qemu-user /proc has other numbers for real-time signals"))])
 def test_thread_that_accepts_every_signal_gets_none_of_ours(host, scenario):
     assert play(host, scenario).counters["cpu_unsampled_ns"] > 90 * MS
 
