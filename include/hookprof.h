@@ -136,7 +136,8 @@ int profiler_add_runtime(const struct profiler_runtime *runtime);
 
 /* Marks an entry point of the interpreter, or code to be offered to step_frame. A `size` of 0 means
  * the function around `start`, by its unwind table. Fails with -ENOENT for an unknown runtime or
- * function, and with -ENOSPC beyond 32 marks. */
+ * function, and with -ENOSPC beyond 32 marks, or beyond 256 different ranges for step_frame in the
+ * life of the process. */
 int profiler_mark_code(const struct profiler_runtime *runtime, const void *start, size_t size);
 
 /* Once this has returned 0, no callback is running or will run. Fails with -ENOENT, or after a

@@ -4,6 +4,8 @@
  * Both have every signal blocked. libc ends a process from whichever thread ends last, so the
  * keeper leaves when the program's threads are gone, and the wall thread, which cannot reach the
  * program's descriptors to flush them, always leaves before it. */
+#include "agent/schedule.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -23,16 +25,20 @@ enum {
     /* Short, since whoever has the control lock may be waiting for the keeper to leave. */
     TURN_PATIENCE_NS = NS_PER_MS,
     LEAVING_PATIENCE_NS = 200 * NS_PER_MS,
+    /* Long, since the keeper may be writing a file, and the program's call would fail. */
+    STEPPING_ASIDE_SECONDS = 30,
     LEAVING_STEP_NS = 50 * NS_PER_US,
     SMALLEST_STACK = 1 << 20,
 };
 
 struct plan {
     uint32_t shift;
+    pid_t process;
     uint64_t start_ns;
-    uint64_t end_ns;  /* or SYS_NO_DEADLINE */
-    uint64_t loop_ns; /* or 0 */
-    uint64_t wall_ns; /* or 0 */
+    uint64_t keeper_start_ns; /* later, if the threads have stepped aside */
+    uint64_t end_ns;          /* or SYS_NO_DEADLINE */
+    uint64_t loop_ns;         /* or 0 */
+    uint64_t wall_ns;         /* or 0 */
     sigset_t program_mask;
 };
 
@@ -43,9 +49,11 @@ static _Atomic uint32_t keepers;
 static _Atomic pid_t last_keeper;
 
 static bool is_in_fork_handler;
+/* start_keeper, the one function beyond the safe ones that hooks are meant to reach. */
+static void (*start_keeper_from_hook)(void);
 static THREAD_LOCAL struct {
     bool is_in_hooked_fork;
-    void (*after_fork_returns)(void);
+    bool owes_keeper;
 } self;
 
 static void end_shift(void)
@@ -86,7 +94,7 @@ static void *watch_wall(void *argument)
 {
     const struct plan *plan = argument;
     introduce("hookprof-wall");
-    wall_watch(&shift, plan->shift, plan->wall_ns, plan->start_ns);
+    wall_watch(&shift, plan->shift, plan->wall_ns, plan->keeper_start_ns);
     return NULL;
 }
 
@@ -195,7 +203,10 @@ static void start_keeper(void)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     next_plan.program_mask = before;
+    next_plan.process = sys_getpid();
+    next_plan.keeper_start_ns = sys_monotonic_ns();
     pthread_t keeper;
+    last_keeper = 0;
     keepers++;
     if (start_thread(&keeper, run_keeper, (void *)(uintptr_t)next_plan.shift))
         pthread_detach(keeper);
@@ -204,34 +215,82 @@ static void start_keeper(void)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-/* A fork handler cannot start a thread: the allocator's own handler may be yet to run. So the
- * child's keeper is started when the call that forked is about to return. Unlike other hooks
- * these then call pthread_create, which libc has just made ready for use in the child. */
-static int forked(int result)
+static void start_keeper_unnoticed(void)
 {
-    self.is_in_hooked_fork = false;
-    void (*deferred)(void) = self.after_fork_returns;
-    if (!deferred)
-        return result;
-    self.after_fork_returns = NULL;
     int saved_errno = errno;
     sampling_suspend();
-    deferred();
+    start_keeper_from_hook();
     sampling_unsuspend();
     errno = saved_errno;
+}
+
+void schedule_before_fork(void)
+{
+    self.is_in_hooked_fork = true;
+}
+
+/* A fork handler cannot start a thread: the allocator's own handler may be yet to run. So the
+ * child's keeper is started when the call that forked is about to return, and libc has just made
+ * pthread_create ready for use. */
+int schedule_forked(int result)
+{
+    self.is_in_hooked_fork = false;
+    if (self.owes_keeper) {
+        self.owes_keeper = false;
+        start_keeper_unnoticed();
+    }
     return result;
 }
 
-DEFINE_HOOK(fork, , pid_t, (void), self.is_in_hooked_fork = true; return forked(real()))
-DEFINE_HOOK(daemon, , int, (int keeps_directory, int keeps_streams), self.is_in_hooked_fork = true;
-            return forked(real(keeps_directory, keeps_streams)))
-DEFINE_HOOK(forkpty, , pid_t, (int *master, char *name, const void *modes, const void *size),
-            self.is_in_hooked_fork = true;
-            return forked(real(master, name, modes, size)))
+static bool has_keeper(void)
+{
+    uint64_t unused;
+    return keepers > 0 || (last_keeper && task_cpu_ns(last_keeper, &unused));
+}
 
-static const struct hook hooks[] = {HOOK(fork, 0), HOOK(daemon, 0), HOOK(forkpty, 0)};
-static struct hook_family fork_hooks = {
-    .hooks = hooks, .count = COUNT_OF(hooks), .follows_dlsym = true};
+/* The child of a vfork shares our memory, but not our threads. */
+static bool has_threads_here(void)
+{
+    return keepers > 0 && next_plan.process == sys_getpid();
+}
+
+pid_t schedule_keeper(void)
+{
+    while (has_threads_here() && !last_keeper)
+        sys_sleep_ns(LEAVING_STEP_NS);
+    return has_threads_here() ? last_keeper : 0;
+}
+
+static bool has_other_threads_than(uint32_t agents)
+{
+    uint32_t count = tasks_count();
+    return count > agents + 1 && count > agents + 1 + tasks_are_emulated();
+}
+
+bool schedule_step_aside(void)
+{
+    if (!has_threads_here() || has_other_threads_than(next_plan.wall_ns ? 2 : 1))
+        return false;
+    /* Always a step, so that schedule_come_back can tell if a stop has made one too. */
+    end_shift();
+    uint64_t deadline_ns = sys_monotonic_ns() + (uint64_t)STEPPING_ASIDE_SECONDS * NS_PER_SECOND;
+    while (has_keeper() && sys_monotonic_ns() < deadline_ns)
+        sys_sleep_ns(LEAVING_STEP_NS);
+    /* A thread that has been joined stays on the kernel's list for a moment. */
+    deadline_ns = sys_monotonic_ns() + LEAVING_PATIENCE_NS;
+    while (has_other_threads_than(0) && sys_monotonic_ns() < deadline_ns)
+        sys_sleep_ns(LEAVING_STEP_NS);
+    return true;
+}
+
+void schedule_come_back(void)
+{
+    /* Otherwise the profile has timed out meanwhile. */
+    if (shift != next_plan.shift + 1)
+        return;
+    next_plan.shift = ++shift;
+    start_keeper_unnoticed();
+}
 
 static bool is_wanted(const struct command *command)
 {
@@ -249,6 +308,7 @@ static int prepare(const struct command *command, struct error *error)
 static void start(const struct command *command)
 {
     const struct event_set *events = &command->events;
+    start_keeper_from_hook = start_keeper;
     next_plan.shift = ++shift;
     next_plan.start_ns = sys_monotonic_ns();
     next_plan.loop_ns = command->loop_ns;
@@ -261,15 +321,9 @@ static void start(const struct command *command)
         start_keeper();
     /* qemu-user may abort when the child of a threaded process starts a thread. */
     else if (self.is_in_hooked_fork && !tasks_are_emulated())
-        self.after_fork_returns = start_keeper;
+        self.owes_keeper = true;
     else
         report_no_thread();
-}
-
-static bool has_keeper(void)
-{
-    uint64_t unused;
-    return keepers > 0 || (last_keeper && task_cpu_ns(last_keeper, &unused));
 }
 
 /* Waits, so that the caller finds the process with the threads that it had before. */
@@ -290,7 +344,7 @@ static void after_fork_in_child(void)
 
 const struct event_source schedule_source = {
     .is_wanted = is_wanted,
-    .hooks = &fork_hooks,
+    .hooks = &schedule_hooks,
     .prepare = prepare,
     .start = start,
     .stop = stop,

@@ -127,6 +127,8 @@ DEFINE_HOOK(sigaction, , int, (int signal, const struct sigaction *action, struc
 
 DEFINE_HANDLER_HOOK(signal)
 DEFINE_HANDLER_HOOK(__sysv_signal)
+DEFINE_HANDLER_HOOK(sysv_signal)
+DEFINE_HANDLER_HOOK(bsd_signal)
 DEFINE_HANDLER_HOOK(sigset)
 
 /* A thread that accepts signals in bulk would be handed ours. */
@@ -210,7 +212,7 @@ static const struct hook hooks[] = {
     HOOK(signal, 0),         HOOK(sigset, 0),       HOOK(__sysv_signal, 0), HOOK(sigwait, 0),
     HOOK(sigwaitinfo, 0),    HOOK(signalfd, 0),     HOOK(sigtimedwait, 0),  HOOK(sigaltstack, 0),
     HOOK(sigsuspend, 0),     HOOK(ppoll, 0),        HOOK(__ppoll_chk, 0),   HOOK(pselect, 0),
-    HOOK(epoll_pwait, 0),    HOOK(epoll_pwait2, 0),
+    HOOK(epoll_pwait, 0),    HOOK(epoll_pwait2, 0), HOOK(sysv_signal, 0),   HOOK(bsd_signal, 0),
 };
 
 struct hook_family timer_hooks = {.hooks = hooks, .count = COUNT_OF(hooks), .follows_dlsym = true};

@@ -32,7 +32,8 @@ def test_programs_own_sigprof_timer_is_undisturbed(host):
 
 @pytest.mark.parametrize("scenario, moves", [
     ("takes_sigurg", 1), ("takes_sigurg_by_signal", 1), ("takes_sigurg_unseen", 1),
-    ("reads_sigurg", 1), ("resets_every_signal", 2), ("resets_in_vfork_child", 0)])
+    ("takes_sigurg_by_old_name", 1), ("reads_sigurg", 1),
+    ("resets_every_signal", 2), ("resets_in_vfork_child", 0)])
 def test_sampling_goes_on_when_the_program_sets_the_signals_action(host, scenario, moves):
     profile = play(host, scenario)
     assert profile.stacks.through("before").total == about(100)

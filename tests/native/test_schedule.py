@@ -1,5 +1,6 @@
 """timeout= and loop=, and the options that narrow a profile."""
 import re
+import time
 
 import pytest
 
@@ -23,6 +24,25 @@ def test_timeout_writes_the_file_and_ends_the_profile(host):
     play(host, "nativemem=0,timeout=500ms,file=out.collapsed", "outlasts_timeout")
     stacks = host.stacks("out.collapsed")
     assert stacks.ending("leak_early").total == 1000 and not stacks.through("leak_late")
+
+
+has_one_thread = pytest.mark.not_on("aarch64", reason="qemu-user has a thread of its own")
+
+
+@has_one_thread
+@pytest.mark.parametrize("scenario", ["drops_capability", "needs_to_be_alone"])
+def test_agents_threads_step_aside_for_a_call_that_they_would_spoil(host, scenario):
+    began_ns = time.monotonic_ns()
+    profile = host.profile("wall=5ms", host.program("timers/periods.c"), scenario)
+    assert profile.stacks.total < time.monotonic_ns() - began_ns
+    assert profile.stacks.through("afterwards").total > 0
+    assert profile.counters["helper_threads_failed"] == 0
+
+
+@has_one_thread
+def test_timeout_holds_after_the_thread_has_stepped_aside(host):
+    play(host, "nativemem=0,timeout=300ms,file=out.collapsed", "is_alone_before_timeout")
+    assert not host.stacks("out.collapsed").through("leak_late")
 
 
 def test_timeout_without_a_file_reports_once(host):

@@ -1,4 +1,8 @@
 /* Allocates known amounts while the agent's files come and go. It waits for those, not for time. */
+#include <errno.h>
+#include <sched.h>
+#include <sys/syscall.h>
+
 #include "work.h"
 
 static void *volatile early, *volatile late;
@@ -88,6 +92,42 @@ FRAME void has_peak(void)
     leak_late();
 }
 
-PLAY_ONE_OF(SCENARIO(outlasts_timeout), SCENARIO(outlasts_three_files),
-            SCENARIO(has_child_that_loops), SCENARIO(burns), SCENARIO(naps),
-            SCENARIO(loses_directory), SCENARIO(has_peak))
+FRAME void afterwards(void)
+{
+    nap(100);
+}
+
+/* Gives up the capability to change groups, and makes sure that it is gone. */
+FRAME void drops_capability(void)
+{
+    enum { VERSION_3 = 0x20080522, MAY_SET_GROUPS = 1 << 6 };
+    int header[] = {VERSION_3, 0};
+    uint32_t sets[6];
+    nap(200);
+    REQUIRE(syscall(SYS_capget, header, sets) == 0);
+    sets[0] &= ~(uint32_t)MAY_SET_GROUPS;
+    REQUIRE(syscall(SYS_capset, header, sets) == 0);
+    for (int i = 0; i < 2; i++)
+        REQUIRE(setgid(getgid() + 1) == -1 && errno == EPERM);
+    afterwards();
+}
+
+/* CLONE_THREAD changes nothing, but like CLONE_NEWUSER it needs a single thread. */
+FRAME void needs_to_be_alone(void)
+{
+    nap(200);
+    for (int i = 0; i < 3; i++)
+        REQUIRE(unshare(CLONE_THREAD) == 0);
+    afterwards();
+}
+
+FRAME void is_alone_before_timeout(void)
+{
+    REQUIRE(unshare(CLONE_THREAD) == 0);
+    outlasts_timeout();
+}
+
+PLAY_ONE_OF(SCENARIO(drops_capability), SCENARIO(needs_to_be_alone),
+            SCENARIO(is_alone_before_timeout), SCENARIO(outlasts_timeout),
+            SCENARIO(outlasts_three_files), SCENARIO(has_child_that_loops), SCENARIO(burns),
+            SCENARIO(naps), SCENARIO(loses_directory), SCENARIO(has_peak))

@@ -65,6 +65,16 @@ FRAME void takes_sigurg_by_signal(void)
     REQUIRE(received == 0);
 }
 
+sighandler_t bsd_signal(int number, sighandler_t handler); /* glibc no longer declares it */
+
+FRAME void takes_sigurg_by_old_name(void)
+{
+    before();
+    REQUIRE(bsd_signal(SIGURG, count) == SIG_DFL);
+    after();
+    REQUIRE(received == 0);
+}
+
 FRAME void takes_every_signal(void)
 {
     before();
@@ -348,4 +358,5 @@ PLAY_ONE_OF(SCENARIO(own_sigprof), SCENARIO(takes_sigurg), SCENARIO(takes_sigurg
             SCENARIO(measures_alternate_stack), SCENARIO(has_tiny_alternate_stack),
             SCENARIO(has_smallest_thread), SCENARIO(execs), SCENARIO(reads_any_in_another_thread),
             SCENARIO(reads_any_from_before_the_start), SCENARIO(reads_sigurg),
-            SCENARIO(opens_signals_only_to_wait), SCENARIO(has_slow_samples))
+            SCENARIO(opens_signals_only_to_wait), SCENARIO(has_slow_samples),
+            SCENARIO(takes_sigurg_by_old_name))
