@@ -129,7 +129,8 @@ static const struct hook hooks[] = {
     HOOK(munmap, HOOK_RELEASES),
 };
 
-static struct hook_family mmap_hooks = {.hooks = hooks, .count = COUNT_OF(hooks)};
+static struct hook_family mmap_hooks = {
+    .hooks = hooks, .count = COUNT_OF(hooks), .follows_dlsym = true};
 
 static bool is_wanted(const struct command *command)
 {

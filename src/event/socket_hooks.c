@@ -304,4 +304,4 @@ static const struct hook hooks[] = {
     HOOK(close, 0),
 };
 
-struct hook_family socket_hooks = {.hooks = hooks, .count = COUNT_OF(hooks)};
+struct hook_family socket_hooks = {.hooks = hooks, .count = COUNT_OF(hooks), .follows_dlsym = true};

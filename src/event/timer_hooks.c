@@ -87,16 +87,23 @@ static int signal_if_open(void)
     return signal && !(sys_block_signals(0) & SIGNAL_BIT(signal)) ? signal : 0;
 }
 
+/* Libraries start their workers with every signal blocked. Changing that is the user's choice, and
+ * only for a signal that does nothing if it then reaches the wrong thread. */
+static int signal_if_forced(void)
+{
+    return timer_signal() == SIGURG && timer_settings.named_signal == SIGURG ? SIGURG : 0;
+}
+
 DEFINE_HOOK(pthread_create, , int,
             (pthread_t * id, const pthread_attr_t *options, posix_routine *routine, void *argument),
             struct launch *launch = book_launch((hook_function *)routine, argument,
-                                                role_for(options), 0);
+                                                role_for(options), signal_if_forced());
             return launch ? launched(launch, real(id, options, begin_posix_thread, launch))
                           : real(id, options, routine, argument))
 
 DEFINE_HOOK(thrd_create, , int, (void *id, c11_routine *routine, void *argument),
             struct launch *launch = book_launch((hook_function *)routine, argument, ROLE_SAMPLED,
-                                                signal_if_open());
+                                                signal_if_forced() ? SIGURG : signal_if_open());
             return launch ? launched(launch, real(id, begin_c11_thread, launch))
                           : real(id, routine, argument))
 

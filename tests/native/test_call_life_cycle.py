@@ -1,5 +1,7 @@
 """The socket, lock and mmap events across stop, resume, fork and a second start."""
-from harness import Stacks
+import pytest
+
+from harness import Stacks, parse_counters
 
 
 def test_each_profile_holds_only_what_happened_while_it_ran(host):
@@ -20,3 +22,10 @@ def test_each_profile_holds_only_what_happened_while_it_ran(host):
         unmapped = {"at_first": 2 * page} if name == "resumed" else {}
         assert phases(name, "mmap") == dict.fromkeys(seen, 4 * page) | unmapped
     assert host.counters("heap.metrics")["samples_total"] == 0
+
+
+@pytest.mark.parametrize("command, function", [("mmap", "mapping"),
+                                               ("natsock=0,view=sock-bytes", "sending")])
+def test_a_call_by_an_address_from_libcs_handle_counts(host, command, function):
+    profile = host.profile(command, host.program("calls/by_handle.c"))
+    assert profile.stacks.ending(function).total == parse_counters(profile.stdout)[function]

@@ -82,6 +82,13 @@ def test_time_with_signals_blocked_is_reported_for_its_thread(host, scenario):
     assert profile.stacks.total == about(310)
 
 
+@pytest.mark.parametrize("command, callee", [("cpu=1ms", "[unsampled]"),
+                                             ("cpu=1ms,signal=urg", "after")])
+def test_an_inherited_mask_is_opened_only_for_a_named_sigurg(host, command, callee):
+    stacks = play(host, "passes_on_a_full_mask", command).stacks
+    assert stacks.through("born_deaf", callee).total == about(200)
+
+
 @pytest.mark.parametrize("scenario", [
     "waits_for_any", "reads_any", "reads_any_in_another_thread",
     pytest.param("reads_any_from_before_the_start", marks=pytest.mark.not_on(

@@ -143,6 +143,18 @@ FRAME void blocks_in_a_thread(void)
     join(thread);
 }
 
+FRAME void *born_deaf(void *unused)
+{
+    after();
+    return unused;
+}
+
+FRAME void passes_on_a_full_mask(void)
+{
+    mask_all_signals(SIG_BLOCK);
+    join(spawn(born_deaf, NULL));
+}
+
 FRAME void blocks_for_a_while(void)
 {
     before();
@@ -359,4 +371,4 @@ PLAY_ONE_OF(SCENARIO(own_sigprof), SCENARIO(takes_sigurg), SCENARIO(takes_sigurg
             SCENARIO(has_smallest_thread), SCENARIO(execs), SCENARIO(reads_any_in_another_thread),
             SCENARIO(reads_any_from_before_the_start), SCENARIO(reads_sigurg),
             SCENARIO(opens_signals_only_to_wait), SCENARIO(has_slow_samples),
-            SCENARIO(takes_sigurg_by_old_name))
+            SCENARIO(passes_on_a_full_mask), SCENARIO(takes_sigurg_by_old_name))
