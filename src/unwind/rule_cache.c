@@ -13,8 +13,11 @@ _Static_assert(sizeof(struct rule_set) == CACHE_LINE, "a lookup touches one line
 struct rule_set *rule_cache_sets;
 _Atomic uint64_t rule_cache_salt = SALT_STEP;
 
+static uint64_t created_ns;
+
 int rule_cache_init(void)
 {
+    created_ns = sys_monotonic_ns();
     if (!rule_cache_sets)
         rule_cache_sets = sys_map(RULE_CACHE_SETS * sizeof(struct rule_set));
     return rule_cache_sets ? 0 : -ENOMEM;
@@ -40,13 +43,14 @@ static void write_entry(struct rule_entry *entry, uint64_t key, const struct rul
     atomic_store_explicit(&entry->sequence, sequence + 2, memory_order_release);
 }
 
-/* Entries fall on random pages, so a program with this many will soon have touched them all. */
+/* Entries fall on random pages, so a program that stores this many at once will soon have touched
+ * them all. */
 static void prefault_when_busy(void)
 {
-    enum { BUSY_STORES = 48 };
+    enum { BUSY_STORES = 48, AT_ONCE_NS = 20 * NS_PER_MS };
     static _Atomic uint32_t stores;
     if (atomic_load_explicit(&stores, memory_order_relaxed) < BUSY_STORES &&
-        ++stores == BUSY_STORES)
+        ++stores == BUSY_STORES && sys_monotonic_ns() - created_ns < AT_ONCE_NS)
         sys_prefault(rule_cache_sets, RULE_CACHE_SETS * sizeof(struct rule_set));
 }
 

@@ -16,6 +16,12 @@ static void open_session(void)
     ck_assert_int_eq(collector_open(&session.collector, getpid(), &error), 0);
 }
 
+static void close_session(void)
+{
+    if (session.arena)
+        session_close(&session);
+}
+
 static int send_recording(const char *address)
 {
     const struct recording_settings settings = {.events = {1, {EVENT_HEAP}}, .capacity = 1 << 20};
@@ -162,6 +168,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    tcase_add_checked_fixture(tests, NULL, close_session);
     tcase_add_test(tests, a_sender_without_the_secret_is_ignored);
     tcase_add_test(tests, memory_that_could_shrink_is_refused_and_counted);
     tcase_add_test(tests, a_send_after_the_command_has_gone_fails_at_once);
