@@ -29,7 +29,7 @@ static void on_signal(int signal)
     end();
 }
 
-/* The signal's own frame aside, this leaves about 4 KB. */
+/* The signal's own frame aside, this leaves about 4 KB: too little for a second signal. */
 static void on_tiny_signal_stack(void)
 {
     enum { GUARD = 65536 };
@@ -38,7 +38,9 @@ static void on_tiny_signal_stack(void)
         mmap(NULL, 2 * GUARD, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     REQUIRE(mprotect(memory, GUARD, PROT_NONE) == 0);
     REQUIRE(sigaltstack(&(stack_t){.ss_sp = memory + GUARD, .ss_size = size}, NULL) == 0);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_ONSTACK}, NULL);
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_ONSTACK};
+    sigfillset(&action.sa_mask);
+    sigaction(SIGUSR1, &action, NULL);
     first();
     raise(SIGUSR1);
 }
@@ -129,21 +131,25 @@ static FRAME void with_destructors(void)
     exit(STATUS);
 }
 
+/* At any page, since neighbouring mappings may be listed as one. */
 static char *find_recording(void)
 {
     FILE *maps = fopen("/proc/self/maps", "r");
     char line[512], permissions[5];
-    for (char *start, *end; fgets(line, sizeof line, maps);)
-        if (sscanf(line, "%p-%p %4s", &start, &end, permissions) == 3 && permissions[1] == 'w' &&
-            memcmp(start, "HOOKPROF", 8) == 0)
-            return start;
-    abort();
+    for (char *start, *end; fgets(line, sizeof line, maps);) {
+        REQUIRE(sscanf(line, "%p-%p %4s", &start, &end, permissions) == 3);
+        for (; permissions[1] == 'w' && !strpbrk(line, "/[") && start < end; start += 4096)
+            if (memcmp(start, "HOOKPROF", 8) == 0)
+                return start;
+    }
+    return NULL;
 }
 
 /* A wild write over the newest entries, which are those of second(). */
 static void after_wild_write(void)
 {
     char *recording = find_recording();
+    REQUIRE(recording);
     size_t used = 1 << 20;
     first();
     while (recording[used - 1] == 0)
