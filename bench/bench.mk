@@ -1,8 +1,8 @@
 # `make bench` compares hookprof with the bare program and with its peers; see docs/performance.md.
-# BENCH='churn python' runs only the comparisons with those words in their titles.
+# BENCH='churn Redis' runs only the comparisons with those words in their titles.
 
 BENCH ?=
-BENCH_ROUNDS ?= 7
+BENCH_ROUNDS ?= 4
 BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,churn churn_ballast churn_stopped new_delete \
     file_writes)
 WORKLOAD_FLAGS := -O2 -g -fomit-frame-pointer -pthread

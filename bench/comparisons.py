@@ -3,16 +3,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Callable, Iterator, Optional
 
-from meters import ELAPSED, LARGEST_RSS, OWN_PEAK_RSS, PRINTED, REDIS_REQUEST, Command, Meter
+from meters import (CPU_TIME, ELAPSED, LARGEST_RSS, OWN_PEAK_RSS, PRINTED, REDIS_REQUEST, Command,
+                    Meter)
 
 WORKLOADS = Path(__file__).resolve().parent / "workloads"
 HEAPTRACK = "heaptrack --raw"
+PAIRS = 40_000_000
 
 
 @dataclass(frozen=True)
 class Target:
     text: str
-    # The most that the result may be, from the best results by name. "" is the baseline.
+    # The most that the result may be, from all the results by name. "" is the baseline.
     limit: Callable[[dict[str, float]], float]
 
 
@@ -29,6 +31,8 @@ class Comparison:
     meter: Meter
     baseline: Command
     variants: list[Variant]
+    # For small differences in the CPU time of one thread; see compare.py.
+    is_side_by_side: bool = False
 
 
 def times(ratio: float) -> Target:
@@ -77,55 +81,63 @@ class Catalogue:
                 for events in ("nativemem", "nativemem=512k")]
 
     def sampled_loops(self) -> Iterator[Comparison]:
-        for title, loop in [("churn, 1 thread", self.built("churn", 1, 30_000_000)),
-                            ("churn, 2 threads", self.built("churn", 2, 30_000_000)),
-                            ("churn, 10 GB live", self.built("churn_ballast", 1, 30_000_000))]:
-            yield Comparison(f"{title}, sampled", PRINTED, loop, self.sampled(loop, 1.05))
-        loop = self.built("new_delete", 30_000_000)
+        for title, program, threads in [("1 thread", "churn", 1), ("2 threads", "churn", 2),
+                                        ("10 GB live", "churn_ballast", 1)]:
+            loop = self.built(program, threads, PAIRS)
+            yield Comparison(f"churn, {title}, sampled", PRINTED, loop, self.sampled(loop, 1.05),
+                             is_side_by_side=threads == 1)
+        loop = self.built("new_delete", PAIRS)
         yield Comparison("new and delete, sampled", PRINTED, loop,
-                         [self.hookprof("nativemem", loop)])
-        loop = self.built("churn_stopped", 1, 30_000_000)
+                         [self.hookprof("nativemem", loop)], is_side_by_side=True)
+        loop = self.built("churn_stopped", 1, PAIRS)
         agent = with_env(loop, LD_PRELOAD=str(self.build / "libhookprof.so"))
-        yield Comparison("churn, hooks after stop", PRINTED, loop,
-                         [Variant("hookprof", agent, times(1.01))])
+        yield Comparison("churn, hooks after stop", PRINTED, loop, [
+            Variant("no live block", with_env(agent, FREE_ALL="1"), times(1.01)),
+            Variant("a live block", agent, times(1.01))], is_side_by_side=True)
 
     def other_allocators(self) -> Iterator[Comparison]:
         samplers = {"jemalloc": ("libjemalloc.so.2", {"MALLOC_CONF": "prof:true"}),
                     "tcmalloc": ("libtcmalloc.so.4", {"TCMALLOC_SAMPLE_PARAMETER": "524288"})}
         for name, (library, env) in samplers.items():
             for threads in (1, 2):
-                loop = with_env(self.built("churn", threads, 30_000_000), LD_PRELOAD=library)
+                loop = with_env(self.built("churn", threads, PAIRS), LD_PRELOAD=library)
                 yield Comparison(f"churn on {name}, {threads} thread(s), sampled", PRINTED, loop, [
                     self.hookprof("nativemem=512k", loop),
-                    Variant(f"{name}'s sampler", with_env(loop, **env))])
+                    Variant(f"{name}'s sampler", with_env(loop, **env))],
+                    is_side_by_side=threads == 1)
 
     def exact_loops(self) -> Iterator[Comparison]:
         for threads in (1, 2):
-            loop = self.built("churn", threads, 2_000_000)
+            loop = self.built("churn", threads, 1_000_000)
             yield Comparison(f"churn, {threads} thread(s), every allocation", PRINTED, loop,
                              [self.hookprof("nativemem=0", loop, times(6)), self.heaptrack(loop)])
 
     def real_programs(self) -> Iterator[Comparison]:
         for name, program in self.programs.items():
-            yield Comparison(name, ELAPSED, program, [
-                self.hookprof("nativemem", program, times(1.05 if name == "records.py" else 1.02)),
+            target = times(1.05 if name == "records.py" else 1.02)
+            yield Comparison(f"{name}, sampled", CPU_TIME, program,
+                             [self.hookprof("nativemem", program, target)], is_side_by_side=True)
+            yield Comparison(f"{name}, every allocation", ELAPSED, program, [
                 self.hookprof("nativemem=0", program, HALF_OF_HEAPTRACK), self.heaptrack(program)])
         version = Command(("clang", "--version"))
         yield Comparison("clang --version: start, run and report", ELAPSED, version,
                          [self.hookprof("nativemem", version, times(1.5)), self.heaptrack(version)])
 
     def other_events(self) -> Iterator[Comparison]:
-        loop = self.built("churn", 1, 30_000_000)
-        yield Comparison("churn, timers", PRINTED, loop,
-                         [self.hookprof("cpu", loop, times(1.01)), self.hookprof("wall", loop)])
+        loop = self.built("churn", 1, PAIRS)
+        yield Comparison("churn, timers", PRINTED, loop, [
+            self.hookprof("cpu", loop, times(1.01)), self.hookprof("wall", loop)],
+            is_side_by_side=True)
         python = self.programs["records.py"]
-        yield Comparison("Python's frames, against cstack=dwarf", ELAPSED,
+        yield Comparison("Python's frames, against cstack=dwarf", CPU_TIME,
                          self.hookprof("nativemem", python).command,
-                         [self.hookprof("nativemem,cstack=vm", python, times(1.02))])
+                         [self.hookprof("nativemem,cstack=vm", python, times(1.02))],
+                         is_side_by_side=True)
         redis = Command(("redis-server",))
         yield Comparison("Redis, time for a request", REDIS_REQUEST, redis, [
-            self.hookprof("natsock", redis, times(1.03)), self.hookprof("nativemem", redis)])
-        writes = self.built("file_writes", 3_000_000)
+            self.hookprof("natsock", redis, times(1.03)), self.hookprof("nativemem", redis)],
+            is_side_by_side=True)
+        writes = self.built("file_writes", 1_000_000)
         yield Comparison("write to a file", PRINTED, writes,
                          [self.hookprof("natsock", writes, plus(10))])
 

@@ -1,10 +1,13 @@
 """Ways to run a command once and get one number from it. Less is better for all of them."""
 import os
+import resource
 import socket
 import subprocess
 import time
 from dataclasses import dataclass, field
 from typing import Callable
+
+REDIS_REQUESTS = 400_000
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,8 @@ def start(command: Command) -> "subprocess.Popen[str]":
                                 stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
-def finish(process: "subprocess.Popen[str]") -> tuple[str, int]:
-    """Returns its output, and the largest RSS among it and its children in bytes."""
+def finish(process: "subprocess.Popen[str]") -> tuple[str, resource.struct_rusage]:
+    """Returns its output, and what it and its children used."""
     assert process.stdout
     with process.stdout:
         output = process.stdout.read()
@@ -35,13 +38,18 @@ def finish(process: "subprocess.Popen[str]") -> tuple[str, int]:
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode != 0:
         raise SystemExit(f"{process.args!r} ended with {process.returncode}:\n{output}")
-    return output, usage.ru_maxrss * 1024
+    return output, usage
 
 
 def elapsed_ms(command: Command) -> float:
     began = time.perf_counter()
     finish(start(command))
     return (time.perf_counter() - began) * 1000
+
+
+def cpu_ms(command: Command) -> float:
+    usage = finish(start(command))[1]
+    return (usage.ru_utime + usage.ru_stime) * 1000
 
 
 def printed_number(command: Command) -> float:
@@ -51,7 +59,7 @@ def printed_number(command: Command) -> float:
 
 
 def largest_rss_mb(command: Command) -> float:
-    return finish(start(command))[1] / 1e6
+    return finish(start(command))[1].ru_maxrss * 1024 / 1e6
 
 
 def own_peak_rss_mb(command: Command) -> float:
@@ -66,23 +74,25 @@ def free_port() -> int:
 
 
 def redis_request_us(command: Command) -> float:
-    """The inverse of the server's throughput, for SET from 50 clients."""
+    """The server's CPU time for a SET from one of 50 clients. Redis has one thread for them, so
+    this is the inverse of the most throughput that it can have."""
     port = str(free_port())
     server = start(Command((*command.argv, "--bind", "127.0.0.1", "--port", port, "--save", ""),
                            command.env))
     try:
         assert server.stdout
         next(line for line in server.stdout if "Ready to accept" in line)
-        table = subprocess.run(["redis-benchmark", "-h", "127.0.0.1", "-p", port, "--csv", "-t",
-                                "set", "-n", "200000", "-r", "100000", "-d", "100"],
-                               check=True, capture_output=True, text=True).stdout
+        subprocess.run(["redis-benchmark", "-h", "127.0.0.1", "-p", port, "-t", "set", "-n",
+                        str(REDIS_REQUESTS), "-r", "100000", "-d", "100"],
+                       check=True, capture_output=True)
     finally:
         server.terminate()
-        finish(server)
-    return 1e6 / float(table.splitlines()[-1].split(",")[1].strip('"'))
+        usage = finish(server)[1]
+    return (usage.ru_utime + usage.ru_stime) * 1e6 / REDIS_REQUESTS
 
 
 ELAPSED = Meter("ms", elapsed_ms)
+CPU_TIME = Meter("ms", cpu_ms)
 PRINTED = Meter("ns", printed_number)
 LARGEST_RSS = Meter("MB", largest_rss_mb)
 OWN_PEAK_RSS = Meter("MB", own_peak_rss_mb)

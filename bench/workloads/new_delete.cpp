@@ -1,11 +1,11 @@
 // Nothing but new and delete, which reach malloc and free through libstdc++.
 //
 // usage: new_delete PAIRS
-// Replaces random members of a 4096-block live set. Prints the wall nanoseconds per pair.
-#include <chrono>
+// Replaces random members of a 4096-block live set. Prints the CPU nanoseconds per pair.
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 
 struct Node {
     uint64_t words[6];
@@ -23,7 +23,7 @@ int main(int argc, char **argv)
         return 2;
     }
     uint64_t state = 1;
-    auto start = std::chrono::steady_clock::now();
+    clock_t start = clock();
     for (long done = 0; done < pairs; done += 2) {
         state = state * 6364136223846793005U + 1442695040888963407U;
         uint64_t random = state >> 33;
@@ -33,7 +33,7 @@ int main(int argc, char **argv)
         arrays[random % LIVE] = new char[16 + (random >> 12) % 497];
         *static_cast<volatile char *>(arrays[random % LIVE]) = 1;
     }
-    std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
-    printf("%.2f\n", time.count() / static_cast<double>(pairs));
+    double time_ns = static_cast<double>(clock() - start) * 1e9 / CLOCKS_PER_SEC;
+    printf("%.2f\n", time_ns / static_cast<double>(pairs));
     return 0;
 }

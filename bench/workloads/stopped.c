@@ -1,5 +1,5 @@
-/* Linked with churn.c: if the agent is loaded, leaves a stopped profile with a live block in it.
- * That is the worse case, since the hooks on free must then stay in. */
+/* Linked with churn.c: if the agent is loaded, leaves a stopped profile. Unless FREE_ALL is set it
+ * has a live block, so the hooks on free must stay in for a resume. */
 #include <dlfcn.h>
 #include <stdlib.h>
 
@@ -15,6 +15,8 @@ __attribute__((constructor)) static void start_and_stop(void)
     if (execute("start,nativemem", NULL, NULL) != 0)
         abort();
     live_block = malloc(1);
+    if (getenv("FREE_ALL"))
+        free(live_block);
     if (execute("stop", NULL, NULL) != 0)
         abort();
 }
