@@ -8,16 +8,16 @@
 
 #include "recording/lane.h"
 
-/* With 10 GB live at the widest interval, 2% of its cells are in use. */
-enum { HEAP_FILTER_BITS = 20 };
+/* With 10 GB live at the widest interval, 0.5% of its cells are in use. */
+enum { HEAP_FILTER_BITS = 22 };
 extern INTERNAL _Atomic uint8_t heap_filter[1 << HEAP_FILTER_BITS];
 
 /* About 50 bytes of heap to a cell, and neighbours in neighbouring cells, so that the filter takes
- * a fiftieth of the cache that the heap does. The multiplier is 2^38 times an irrational number,
+ * a fiftieth of the cache that the heap does. The multiplier is 2^36 times an irrational number,
  * which keeps aligned arenas from falling on the same cells. */
 ALWAYS_INLINE _Atomic uint8_t *heap_filter_cell(uint64_t key)
 {
-    return &heap_filter[(key * UINT64_C(0x4f1bbcdcbf)) >> (64 - HEAP_FILTER_BITS)];
+    return &heap_filter[(key * UINT64_C(0x13c6ef372f)) >> (64 - HEAP_FILTER_BITS)];
 }
 
 ALWAYS_INLINE bool heap_may_be_sampled(uint64_t key)

@@ -174,7 +174,7 @@ struct counter_entry {
 
 /* The live table: an exact map from the address of each sampled block to what it stands for. */
 
-enum { LIVE_ROOT_BITS = 12, LIVE_GROUP_ROOTS = (1 << LIVE_ROOT_BITS) / 64 };
+enum { LIVE_ROOT_BITS = 16, LIVE_GROUP_BITS = 6 }; /* the first is the most there can be */
 enum { LIVE_SLOTS = 6, LIVE_KEY_EMPTY = 0, LIVE_KEY_RESERVED = 1 };
 /* No user address has these bits, even with a tag in its top byte. */
 #define LIVE_KEY_FREED_WHILE_STOPPED (UINT64_C(1) << 55)
@@ -195,6 +195,12 @@ struct live_node {
     _Atomic ref_t children[TRIE_FAN];
     struct live_block blocks[LIVE_SLOTS];
 };
+
+/* A bit of `live_groups_used`. `root` has at most `root_bits` bits. */
+static inline uint64_t live_group_of(size_t root, uint32_t root_bits)
+{
+    return UINT64_C(1) << (root << LIVE_GROUP_BITS >> root_bits);
+}
 
 /* The log: a ring of timed events, in chunks that are allocated when they are first needed. */
 
@@ -286,7 +292,7 @@ struct recording {
 
 /* Raise the first number with any change above that leaves the sizes as they are. */
 #define RECORDING_LAYOUT_ID                              \
-    (UINT64_C(2) << 56 | (uint64_t)COUNTER_COUNT << 44 | \
+    (UINT64_C(3) << 56 | (uint64_t)COUNTER_COUNT << 44 | \
      (uint64_t)sizeof(struct site_entry) << 32 | sizeof(struct recording))
 
 #endif

@@ -2,22 +2,30 @@
 
 #include "base/hash.h"
 
-enum { SMALL_ROOT_BITS = 9, SMALL_CAPACITY = 16 << 20 };
+/* Sparse samples would each touch a page of a large table. Dense ones would make a small one deep.
+ */
+static uint32_t root_bits_for(const struct recording_settings *settings)
+{
+    enum { FEW_BITS = 9, USUAL_BITS = 12, SMALL = 16 << 20, ROOMY = 128 << 20, DENSE = 4096 };
+    if (settings->capacity < SMALL)
+        return FEW_BITS;
+    bool is_dense = settings->events.interval[EVENT_HEAP] <= DENSE;
+    return is_dense && settings->capacity >= ROOMY ? LIVE_ROOT_BITS : USUAL_BITS;
+}
 
 void live_init(struct recording *recording)
 {
-    bool is_small = recording->settings.capacity < SMALL_CAPACITY;
-    recording->live_root_bits = is_small ? SMALL_ROOT_BITS : LIVE_ROOT_BITS;
+    recording->live_root_bits = root_bits_for(&recording->settings);
     recording->live_roots = recording_allocate(
         recording, sizeof(struct live_node) << recording->live_root_bits, USE_LIVE_BLOCKS);
 }
 
 /* Neighbouring blocks share a root, about a kilobyte to each. A small heap then touches few
  * pages, and threads with arenas of their own rarely write the same cache line. The multiplier is
- * 2^42 times an irrational number, so that aligned blocks and arenas spread out all the same. */
+ * 2^38 times an irrational number, so that aligned blocks and arenas spread out all the same. */
 static struct live_node *root_for(struct recording *recording, uint64_t key)
 {
-    const uint64_t spread = 0x4f1bbcdcbfb;
+    const uint64_t spread = 0x4f1bbcdcbf;
     uint64_t index = (key * spread) >> (64 - LIVE_ROOT_BITS);
     struct live_node *roots = recording_at(recording, recording->live_roots);
     return &roots[index & ((UINT64_C(1) << recording->live_root_bits) - 1)];
@@ -84,7 +92,7 @@ static struct live_node *grow_child(struct recording *recording, struct live_nod
 static void note_use(struct recording *recording, const struct live_node *root)
 {
     const struct live_node *roots = recording_at(recording, recording->live_roots);
-    uint64_t bit = UINT64_C(1) << (size_t)(root - roots) / LIVE_GROUP_ROOTS;
+    uint64_t bit = live_group_of((size_t)(root - roots), recording->live_root_bits);
     if (UNLIKELY(!(atomic_load_explicit(&recording->live_groups_used, memory_order_relaxed) & bit)))
         atomic_fetch_or(&recording->live_groups_used, bit);
 }
@@ -124,5 +132,6 @@ void live_visit(struct recording *recording, live_visitor *visit, void *context)
 {
     struct live_node *roots = recording_at(recording, recording->live_roots);
     for (size_t i = 0; recording->live_roots && i < (size_t)1 << recording->live_root_bits; i++)
-        visit_tree(recording, &roots[i], visit, context);
+        if (recording->live_groups_used & live_group_of(i, recording->live_root_bits))
+            visit_tree(recording, &roots[i], visit, context);
 }

@@ -115,7 +115,7 @@ void reader_live_blocks(struct reader *reader, live_block_reader *read, void *co
     }
     struct ref_list pending = {0};
     for (ref_t root = 0; root < (ref_t)1 << header->live_root_bits; root++) {
-        if (header->live_groups_used >> root / LIVE_GROUP_ROOTS & 1)
+        if (header->live_groups_used & live_group_of(root, header->live_root_bits))
             *VECTOR_PUSH(reader->arena, &pending) = header->live_roots + root * node_units;
         read_live_tree(reader, &pending, read, context);
     }
