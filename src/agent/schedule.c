@@ -16,9 +16,9 @@
 #include "base/sys.h"
 #include "base/tasks.h"
 #include "event/source.h"
-#include "event/timer.h"
-#include "event/timer_record.h"
-#include "event/wall.h"
+#include "event/timer/timer.h"
+#include "event/timer/timer_record.h"
+#include "event/timer/wall.h"
 
 enum {
     LONELINESS_CHECK_NS = 100 * NS_PER_MS,

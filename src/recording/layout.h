@@ -261,7 +261,7 @@ struct recording {
     _Atomic uint64_t live_groups_used;
     ref_t log_directory; /* an array of references to chunks */
     uint32_t log_chunks;
-    _Atomic ref_t mappings; /* event/mmap_queue.h; only the agent reads it */
+    _Atomic ref_t mappings; /* event/mmap/mmap_queue.h; only the agent reads it */
     module_id main_module;
 
     _Alignas(CACHE_LINE) _Atomic uint64_t used;

@@ -8,7 +8,7 @@
 #include "base/sys.h"
 #include "report/import.h"
 #include "report/printable.h"
-#include "report/saved.h"
+#include "report/saved/saved.h"
 
 /* What people pass by mistake, hookprof's other formats first. */
 static const struct {

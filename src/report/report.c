@@ -4,7 +4,7 @@
 
 #include "report/formats.h"
 #include "report/printable.h"
-#include "report/saved.h"
+#include "report/saved/saved.h"
 
 int report_render(const struct profile *profile, const struct report_options *options,
                   struct buffer *output, struct error *error)

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <link.h>
 
-#include "event/heap.h"
+#include "event/heap/heap.h"
 #include "hook/image.h"
 #include "recording/names.h"
 #include "runtime/code_names.h"

@@ -6,7 +6,7 @@
 #include "hook/image.h"
 #include "recording/lane.h"
 #include "runtime/turn.h"
-#include "unwind/cfi_entry.h"
+#include "unwind/cfi/cfi_entry.h"
 #include "unwind/claims.h"
 
 struct runtime runtimes[MOST_RUNTIMES];

@@ -3,7 +3,7 @@
 #ifndef SYMBOL_MODULE_H
 #define SYMBOL_MODULE_H
 
-#include "symbol/demangle.h"
+#include "symbol/demangle/demangle.h"
 #include "symbol/elf_file.h"
 #include "symbol/queries.h"
 

@@ -1,6 +1,6 @@
 #include "unwind/derive.h"
 
-#include "unwind/cfi_expression.h"
+#include "unwind/cfi/cfi_expression.h"
 #include "unwind/claims.h"
 #include "unwind/landmarks.h"
 #include "unwind/machine_code.h"

@@ -5,7 +5,7 @@
 #ifndef UNWIND_MODULE_TABLES_H
 #define UNWIND_MODULE_TABLES_H
 
-#include "unwind/cfi_row.h"
+#include "unwind/cfi/cfi_row.h"
 #include "unwind/code_map.h"
 
 struct module_tables {

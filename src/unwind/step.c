@@ -1,6 +1,6 @@
 #include "unwind/step.h"
 
-#include "unwind/cfi_expression.h"
+#include "unwind/cfi/cfi_expression.h"
 
 static enum step_result step_over_signal_frame(struct registers *registers, struct memory *stack)
 {

@@ -1,12 +1,12 @@
 /* The input is a symbol for the Rust and C++ demanglers, and a signature as a C++ runtime prints.
  */
-#include "symbol/demangle.h"
+#include "symbol/demangle/demangle.h"
 
 #include <assert.h>
 
-#include "symbol/cxx_name.h"
-#include "symbol/cxx_plain.h"
-#include "symbol/rust_name.h"
+#include "symbol/demangle/cxx_name.h"
+#include "symbol/demangle/cxx_plain.h"
+#include "symbol/demangle/rust_name.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -37,7 +37,7 @@ def sizes_of_children(host):
 @functools.cache
 def declared_counters():
     """From the name of each counter in the sources to whether it counts a loss."""
-    text = "".join(path.read_text() for path in ROOT.glob("src/*/*.def"))
+    text = "".join(path.read_text() for path in ROOT.glob("src/**/*.def"))
     counters = re.findall(r'(?m)^COUNTER\(\w+,\s*"(\w+)",\s*(true|false)', text)
     walk_ends = re.findall(r'(?m)^WALK_END\(\w+,\s*"(\w+)"', text)
     return {**{name: is_loss == "true" for name, is_loss in counters},

@@ -1,7 +1,7 @@
 /* The ledger of mappings against a model with one entry a page. Also runs under ThreadSanitizer. */
 #include <pthread.h>
 
-#include "event/mmap_queue.h"
+#include "event/mmap/mmap_queue.h"
 #include "event/sample.h"
 #include "support/made_recording.h"
 #include "support/unit.h"

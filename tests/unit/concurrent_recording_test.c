@@ -2,7 +2,7 @@
 #include <pthread.h>
 
 #include "base/hash.h"
-#include "event/heap_blocks.h"
+#include "event/heap/heap_blocks.h"
 #include "recording/names.h"
 #include "support/made_recording.h"
 #include "support/unit.h"

@@ -1,6 +1,6 @@
 /* From samples, through the recording, to a resolved profile. */
 #include "base/hash.h"
-#include "event/heap_blocks.h"
+#include "event/heap/heap_blocks.h"
 #include "recording/log.h"
 #include "recording/sites.h"
 #include "support/made_recording.h"

@@ -4,7 +4,7 @@
 #include "base/hash.h"
 #include "report/deflate.h"
 #include "report/load.h"
-#include "report/saved.h"
+#include "report/saved/saved.h"
 #include "report/wire.h"
 #include "support/made_profile.h"
 #include "symbol/inflate.h"

@@ -1,9 +1,9 @@
 #include <dlfcn.h>
 
 #include "support/unit.h"
-#include "symbol/cxx_name.h"
-#include "symbol/cxx_plain.h"
-#include "symbol/demangle.h"
+#include "symbol/demangle/cxx_name.h"
+#include "symbol/demangle/cxx_plain.h"
+#include "symbol/demangle/demangle.h"
 #include "symbol/elf_file.h"
 
 struct example {

@@ -63,7 +63,7 @@ const struct subcommand attach_subcommand = {
     .help = "Loads the agent into a running process, profiles it and the children that it forks,\n"
             "and stops again. A profile that is already running is joined and left running.\n\n"
             "  -e, --event STRING   what to record and show (default: nativemem)\n"
-            "  -d, --duration TIME  such as 30s or 5m (default: until Ctrl-C or the process "
+            "  -d, --duration 30s   for this long (default: until Ctrl-C or the process "
             "ends)\n" HELP_OUTPUT("standard error") HELP_ATTACHING HELP_EVENTS HELP_SHOWING,
     .options =
         OPTION_COMMAND | OPTION_OUTPUT | OPTION_DURATION | OPTION_PATIENCE | OPTION_DESPITE_SECCOMP,

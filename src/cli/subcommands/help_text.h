@@ -11,7 +11,7 @@
     "                       .hprec (the recording itself, for report and diff)\n"
 
 #define HELP_ATTACHING                                                                    \
-    "  --patience TIME      how long to wait for a safe moment to attach (default: 5s)\n" \
+    "  --patience 5s        how long to wait for a safe moment to attach (default: 5s)\n" \
     "  " INJECT_SECCOMP_OPTION "    attach even though a seccomp filter may kill the process\n"
 
 #define HELP_EVENTS                                                                        \
@@ -23,7 +23,7 @@
     "  nativelock[=10us]    waits for mutexes and rwlocks\n"                               \
     "  natsock[=TIME]       socket calls\n"                                                \
     "  cstack=MODE          dwarf (default), fp, vm or vmx (a runtime's frames), no\n"     \
-    "  nofree  depth=N  timeout=TIME  memlimit=SIZE  nohook=GLOB  loop=TIME,file=PATH\n"
+    "  nofree  depth=N  timeout=30s  memlimit=SIZE  nohook=GLOB  loop=1m,file=PATH\n"
 
 #define HELP_SHOWING                                                                           \
     "\nWhat to show, in -e with commas between:\n"                                             \

@@ -97,7 +97,7 @@ const struct subcommand serve_subcommand = {
             "  --anyone             answer whoever can connect, not only the process's user and\n"
             "                       root; an address other than loopback implies it\n"
             "  -e, --event STRING   what to record (default: nativemem,cpu)\n"
-            "  -d, --duration TIME  end after this long (default: at Ctrl-C or the process's "
+            "  -d, --duration 30s   end after this long (default: at Ctrl-C or the process's "
             "end)\n" HELP_ATTACHING HELP_EVENTS,
     .options = OPTION_COMMAND | OPTION_DURATION | OPTION_LISTEN | OPTION_ANYONE | OPTION_PATIENCE |
                OPTION_DESPITE_SECCOMP,

@@ -89,9 +89,9 @@ const struct subcommand top_subcommand = {
     .help = "Shows the stacks with the most outstanding bytes in a running profile, and how much\n"
             "each has grown since the last round and since the first. The process is not paused.\n"
             "Start the profile with 'hookprof run' or 'hookprof attach'.\n\n"
-            "  -i, --interval TIME  between rounds (default: 2s)\n"
+            "  -i, --interval 2s    between rounds (default: 2s)\n"
             "  -n, --rounds N       end after this many (default: at Ctrl-C or the profile's end)\n"
-            "  -d, --duration TIME  end after this long\n"
+            "  -d, --duration 30s   end after this long\n"
             "  -s, --stacks N       how many to show (default: 10, or as fit the terminal)\n"
             "  -e, --event OPTIONS  what to show, such as view=cpu or threads\n" HELP_SHOWING,
     .options = OPTION_COMMAND | OPTION_INTERVAL | OPTION_ROUNDS | OPTION_DURATION | OPTION_STACKS,

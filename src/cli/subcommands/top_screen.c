@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "report/excerpt.h"
 #include "report/printable.h"
 #include "report/quantity.h"
 #include "report/tally.h"
+#include "report/text/excerpt.h"
 
 enum { FRAMES_SHOWN = 6 };
 

@@ -2,7 +2,7 @@
 #ifndef SYMBOL_DWARF_NAMES_H
 #define SYMBOL_DWARF_NAMES_H
 
-#include "symbol/demangle.h"
+#include "symbol/demangle/demangle.h"
 #include "symbol/dwarf/unit.h"
 #include "symbol/symbolizer.h"
 

@@ -1,7 +1,7 @@
 #include "made_recording.h"
 
 #include "base/sys.h"
-#include "event/heap_blocks.h"
+#include "event/heap/heap_blocks.h"
 #include "event/sample.h"
 #include "recording/modules.h"
 #include "unit.h"

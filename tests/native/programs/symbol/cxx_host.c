@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-#include "symbol/demangle.h"
+#include "symbol/demangle/demangle.h"
 
 int main(int argc, char **argv)
 {

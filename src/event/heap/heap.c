@@ -1,0 +1,126 @@
+/* Decides which allocations are sampled, and starts and stops the heap event. */
+#include "event/heap/heap.h"
+
+#include "base/sys.h"
+#include "event/pacer.h"
+#include "event/sample.h"
+#include "event/sampler.h"
+#include "event/source.h"
+
+#define FLOOR_STEP (UINT64_C(1) << 40)
+#define LONGEST_COUNTDOWN (FLOOR_STEP / 2)
+
+enum {
+    NARROWEST_MEAN = 256,
+    WIDEST_MEAN = 512 << 10,
+    /* An adaptive sampler looks at the clock this often, as it has no other way to notice that a
+     * program has calmed down. Each look costs about as much as one allocation. */
+    BYTES_BETWEEN_LOOKS = 64 << 10,
+};
+
+THREAD_LOCAL uint64_t heap_countdown;
+_Alignas(CACHE_LINE) _Atomic uint64_t heap_countdown_floor = FLOOR_STEP;
+
+static _Atomic bool is_sampling;
+static struct pacer pacer;
+
+static THREAD_LOCAL struct {
+    uint64_t gap_beyond_countdown;
+    uint64_t mean; /* that the gap was drawn with */
+    uint64_t random;
+} self;
+
+static uint64_t draw_gap(void)
+{
+    self.mean = pacer_mean(&pacer);
+    return sampler_draw_gap(&self.random, self.mean);
+}
+
+static void count_down(uint64_t floor, uint64_t gap)
+{
+    uint64_t part = min_u64(gap, pacer.is_adaptive ? BYTES_BETWEEN_LOOKS : LONGEST_COUNTDOWN);
+    self.gap_beyond_countdown = gap - part;
+    heap_countdown = floor + part;
+}
+
+static void take_sample(uint64_t key, size_t size)
+{
+    struct lane *lane = key ? sample_begin() : NULL;
+    if (!lane)
+        return;
+    struct sampled_block block = {.key = key, .size = size, .weight = 1};
+    if (sample_walk_allocation(lane)) {
+        if (self.mean > 0)
+            block.weight = sampler_weight(size + 1, self.mean);
+        block.coarse_time_ns = sys_coarse_ns();
+        heap_blocks_add(lane, sample_site(lane, EVENT_HEAP, ACTIVITY_NONE, 0), &block);
+        if (pacer.is_adaptive)
+            pacer_note_sample(&pacer, weighted(ONE_CALL, block.weight), block.coarse_time_ns);
+    }
+    lane_leave(lane);
+}
+
+/* A gap has no memory, so it may be drawn afresh at any time without bias. */
+static uint64_t gap_after_look(uint64_t gap)
+{
+    if (pacer.is_adaptive)
+        pacer_note_time(&pacer, sys_coarse_ns());
+    return self.mean == pacer_mean(&pacer) ? gap : draw_gap();
+}
+
+void heap_allocation_slow_path(uint64_t key, size_t size)
+{
+    /* The floor first: a thread that misses a start is then sent here again by the new floor. */
+    uint64_t floor = atomic_load_explicit(&heap_countdown_floor, memory_order_acquire);
+    if (!atomic_load_explicit(&is_sampling, memory_order_acquire)) {
+        heap_countdown = floor + LONGEST_COUNTDOWN;
+        return;
+    }
+    bool is_stale = heap_countdown < floor;
+    uint64_t gap = is_stale ? draw_gap() : heap_countdown - floor + self.gap_beyond_countdown;
+    if (size < gap) {
+        count_down(floor, gap_after_look(gap - size - 1));
+        return;
+    }
+    take_sample(key, size);
+    count_down(floor, draw_gap());
+}
+
+static void set_sampling(bool on)
+{
+    atomic_store(&is_sampling, on);
+    atomic_fetch_add(&heap_countdown_floor, FLOOR_STEP);
+}
+
+static bool is_wanted(const struct command *command)
+{
+    return event_set_has(&command->events, EVENT_HEAP);
+}
+
+static void start(const struct command *command)
+{
+    heap_blocks_settle();
+    pacer_reset(&pacer, command->events.interval[EVENT_HEAP], NARROWEST_MEAN, WIDEST_MEAN,
+                sys_coarse_ns());
+    set_sampling(true);
+}
+
+static void stop(void)
+{
+    set_sampling(false);
+}
+
+static void after_fork_in_child(void)
+{
+    self.random = 0;
+    stop();
+}
+
+const struct event_source heap_source = {
+    .is_wanted = is_wanted,
+    .hooks = &heap_hooks,
+    .discard = heap_blocks_discard,
+    .start = start,
+    .stop = stop,
+    .after_fork_in_child = after_fork_in_child,
+};

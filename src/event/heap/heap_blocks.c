@@ -1,0 +1,200 @@
+#include "event/heap/heap_blocks.h"
+
+#include <sys/mman.h>
+
+#include "base/sys.h"
+#include "event/sample.h"
+#include "event/sampler.h"
+#include "recording/heap_totals.h"
+#include "recording/live.h"
+#include "recording/log.h"
+#include "recording/timeline.h"
+#include "unwind/safe_read.h"
+
+_Alignas(SMALLEST_PAGE) _Atomic uint8_t heap_filter[1 << HEAP_FILTER_BITS];
+static _Atomic bool filter_is_used;
+static _Atomic bool has_frees_to_settle;
+
+/* A cell that fills up stays full, since it no longer knows its count. */
+static inline void change_filter(uint64_t key, int change)
+{
+    _Atomic uint8_t *cell = heap_filter_cell(key);
+    uint8_t count = atomic_load_explicit(cell, memory_order_relaxed);
+    while (count != UINT8_MAX && count + change >= 0 &&
+           !atomic_compare_exchange_weak(cell, &count, (uint8_t)(count + change)))
+        continue;
+}
+
+static inline bool owns(struct lane *lane, const struct site_entry *site)
+{
+    return site->identity.thread != 0 && site->identity.thread == sample_thread(lane) &&
+           lane_is_outermost();
+}
+
+static void log_block(struct lane *lane, struct timed_event event)
+{
+    event.address &= ~(LIVE_KEY_FREED_WHILE_STOPPED | LIVE_KEY_IN_POOL);
+    event.tid = (uint32_t)sample_tid(lane);
+    log_append(lane->recording, &event);
+}
+
+/* `time_ns` of 0 means now. */
+static inline void account_release(struct lane *lane, uint64_t key, const struct live_block *block,
+                                   uint64_t time_ns)
+{
+    struct site_entry *site = recording_at(lane->recording, block->site);
+    heap_totals_release(lane, site, live_amount(block), owns(lane, site));
+    if (UNLIKELY(log_is_kept(lane->recording)))
+        log_block(lane, (struct timed_event){.kind = TIMED_RELEASE,
+                                             .time_ns = time_ns ? time_ns : sys_monotonic_ns(),
+                                             .address = key,
+                                             .weight = block->calls,
+                                             .site = block->site});
+}
+
+static inline bool insert(struct lane *lane, uint64_t key, const struct live_block *block)
+{
+    bool was_present;
+    struct live_slot slot = live_claim(lane->recording, key, &was_present);
+    if (UNLIKELY(!slot.key)) {
+        lane_count(lane, COUNTER_LIVE_BLOCKS_OVERFLOWED, 1);
+        lane_count(lane, COUNTER_LIVE_BYTES_OVERFLOWED, block->bytes);
+        return false;
+    }
+    if (UNLIKELY(was_present)) {
+        lane_count(lane, COUNTER_FREES_MISSED, 1);
+        live_set_key(slot, LIVE_KEY_RESERVED);
+        account_release(lane, key, slot.block, 0);
+    } else {
+        change_filter(key, +1);
+    }
+    *slot.block = *block;
+    live_set_key(slot, key);
+    return true;
+}
+
+void heap_blocks_add(struct lane *lane, struct site_entry *site, const struct sampled_block *block)
+{
+    struct recording *recording = lane->recording;
+    uint64_t since_start =
+        max_u64(block->coarse_time_ns, recording->start_ns) - recording->start_ns;
+    struct live_block live = {
+        .bytes = block->weight == 1 ? block->size : weighted(block->size, block->weight),
+        .calls = (float)block->weight,
+        .site = recording_ref(recording, site),
+        .birth = (uint32_t)(since_start / BIRTH_TICK_NS),
+    };
+    if (recording->live_roots && insert(lane, block->key, &live))
+        heap_totals_add(lane, site, live_amount(&live), owns(lane, site));
+    else
+        heap_totals_add_untracked(site, live_amount(&live), owns(lane, site));
+    timeline_advance(recording, block->coarse_time_ns);
+    if (UNLIKELY(log_is_kept(recording)))
+        log_block(lane, (struct timed_event){.kind = TIMED_SAMPLE,
+                                             .time_ns = sys_monotonic_ns(),
+                                             .address = block->key,
+                                             .size = block->size,
+                                             .weight = live.calls,
+                                             .site = live.site});
+}
+
+/* Whether the block was sampled and has left the table. Otherwise it may set `noted_at`. */
+static inline bool take_out(struct lane *lane, uint64_t key, struct moving_block *taken)
+{
+    if (key <= LIVE_KEY_RESERVED || !lane->recording->live_roots)
+        return false;
+    struct live_slot slot = live_find(lane->recording, key);
+    if (!slot.key)
+        return false;
+    change_filter(key, -1);
+    if (UNLIKELY(!recording_is_running(lane->recording))) {
+        atomic_store(&has_frees_to_settle, true);
+        live_set_key(slot, key | LIVE_KEY_FREED_WHILE_STOPPED);
+        taken->noted_at = slot.key;
+        return false;
+    }
+    taken->block = *slot.block;
+    live_set_key(slot, LIVE_KEY_EMPTY);
+    return true;
+}
+
+void heap_blocks_release(uint64_t key)
+{
+    struct lane *lane = lane_enter();
+    if (!lane)
+        return;
+    struct moving_block taken;
+    if (take_out(lane, key, &taken))
+        account_release(lane, key, &taken.block, 0);
+    lane_leave(lane);
+}
+
+void heap_blocks_begin_move(uint64_t key, struct moving_block *moving)
+{
+    struct lane *lane = lane_enter();
+    if (!lane)
+        return;
+    moving->noted_at = NULL;
+    if (take_out(lane, key, moving) || moving->noted_at) {
+        moving->key = key;
+        moving->recording_serial = lane->recording->serial;
+        moving->time_ns = log_is_kept(lane->recording) ? sys_monotonic_ns() : 0;
+    }
+    lane_leave(lane);
+}
+
+static void end_move(struct lane *lane, const struct moving_block *moving, bool was_released)
+{
+    uint64_t note = moving->key | LIVE_KEY_FREED_WHILE_STOPPED;
+    if (moving->noted_at) {
+        if (!was_released && atomic_compare_exchange_strong(moving->noted_at, &note, moving->key))
+            change_filter(moving->key, +1);
+    } else if (was_released || !insert(lane, moving->key, &moving->block)) {
+        account_release(lane, moving->key, &moving->block, moving->time_ns);
+    }
+}
+
+void heap_blocks_end_move(const struct moving_block *moving, bool was_released)
+{
+    struct lane *lane = lane_enter();
+    if (!lane)
+        return;
+    if (lane->recording->serial == moving->recording_serial)
+        end_move(lane, moving, was_released);
+    lane_leave(lane);
+}
+
+static void settle_block(void *lane, struct live_slot slot, uint64_t key)
+{
+    /* A realloc that failed may be taking its note back. */
+    if (key & LIVE_KEY_FREED_WHILE_STOPPED &&
+        atomic_compare_exchange_strong(slot.key, &key, LIVE_KEY_RESERVED)) {
+        account_release(lane, key, slot.block, 0);
+        live_set_key(slot, LIVE_KEY_EMPTY);
+    }
+}
+
+void heap_blocks_settle(void)
+{
+    filter_is_used = true;
+    /* A free that still believes the profile stopped must finish first. */
+    lanes_drain();
+    struct lane *lane = atomic_exchange(&has_frees_to_settle, false) ? lane_enter() : NULL;
+    if (lane) {
+        live_visit(lane->recording, settle_block, lane);
+        lane_leave(lane);
+    }
+}
+
+void heap_blocks_discard(void)
+{
+    has_frees_to_settle = false;
+    if (!atomic_exchange(&filter_is_used, false))
+        return;
+    /* Giving the pages back is also the quickest way to zero them, if they are whole pages. */
+    if (SYS_CALL(SYS_madvise, heap_filter, sizeof heap_filter, MADV_DONTNEED) == 0)
+        return;
+    for (size_t i = 0; i < COUNT_OF(heap_filter); i++)
+        if (atomic_load_explicit(&heap_filter[i], memory_order_relaxed))
+            atomic_store_explicit(&heap_filter[i], 0, memory_order_relaxed);
+}

@@ -1,0 +1,118 @@
+/* The hook of every heap function.
+ *
+ * An allocating hook keeps its frame while the real function runs. When that one calls another
+ * (operator new calls malloc), the inner sample meets the outer frame on its walk and is dropped.
+ * So each block counts once, with no flag that an exception could leave set.
+ * The one exception is malloc in an allocator that is known to call no other. */
+#include "event/heap/heap.h"
+#include "unwind/marks.h"
+
+ALWAYS_INLINE void *allocated(void *block, size_t size)
+{
+    heap_note_allocation((uintptr_t)block, size);
+    return block;
+}
+
+/* Saturates. The real function fails then, and nothing is recorded. */
+ALWAYS_INLINE size_t product(size_t count, size_t size)
+{
+    size_t total;
+    return __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total;
+}
+
+ALWAYS_INLINE void begin_move(void *block, struct moving_block *moving)
+{
+    moving->key = 0;
+    if (UNLIKELY(heap_may_be_sampled((uintptr_t)block)))
+        heap_blocks_begin_move((uintptr_t)block, moving);
+}
+
+/* A null result means failure, with the old block intact, unless the new size was 0. */
+ALWAYS_INLINE void *moved(const struct moving_block *moving, void *block, size_t size)
+{
+    if (UNLIKELY(moving->key))
+        heap_blocks_end_move(moving, block || size == 0);
+    return allocated(block, size);
+}
+
+/* The rest of the arguments (alignments, flags, tags) are words that only pass through. */
+typedef uintptr_t word;
+
+#define ALLOCATOR(id, parameters, arguments, bytes) \
+    DEFINE_HOOK(id, MARKED_ALLOCATION, void *, parameters, return allocated(real arguments, bytes))
+#define ALLOCATOR_1(id) ALLOCATOR(id, (size_t size), (size), size)
+#define ALLOCATOR_2(id) ALLOCATOR(id, (size_t size, word a), (size, a), size)
+#define ALLOCATOR_3(id) ALLOCATOR(id, (size_t size, word a, word b), (size, a, b), size)
+#define ALIGNED_ALLOCATOR(id) ALLOCATOR(id, (word alignment, size_t size), (alignment, size), size)
+#define ARRAY_ALLOCATOR(id) \
+    ALLOCATOR(id, (size_t count, size_t size), (count, size), product(count, size))
+
+static MARKED_ALLOCATION void *allocate_in_frame(size_t size, void *(*real)(size_t))
+{
+    return allocated(real(size), size);
+}
+
+/* A jump in place of a call takes 3% off a loop of nothing but malloc and free. */
+#define JUMPING_ALLOCATOR(id)                                      \
+    DEFINE_HOOK(id, , void *, (size_t size),                       \
+                return variant == 0 && heap_passes_unsampled(size) \
+                           ? real(size)                            \
+                           : allocate_in_frame(size, real))
+
+#define MOVER(id, parameters, arguments, bytes)                                        \
+    DEFINE_HOOK(id, MARKED_ALLOCATION, void *, parameters, struct moving_block moving; \
+                begin_move(block, &moving); return moved(&moving, real arguments, bytes))
+#define MOVER_2(id) MOVER(id, (void *block, size_t size), (block, size), size)
+#define MOVER_3(id) MOVER(id, (void *block, size_t size, word a), (block, size, a), size)
+#define ARRAY_MOVER(id) \
+    MOVER(id, (void *block, size_t count, size_t size), (block, count, size), product(count, size))
+
+/* The rare case is a function of its own, so that the usual one saves no register. */
+#define RELEASER(id, parameters, ...)                                                             \
+    static NOINLINE void release_##id(HOOK_UNWRAP parameters, void(*real) parameters)             \
+    {                                                                                             \
+        heap_blocks_release((uintptr_t)block);                                                    \
+        real(__VA_ARGS__);                                                                        \
+    }                                                                                             \
+    DEFINE_HOOK(id, , void, parameters,                                                           \
+                UNLIKELY(heap_may_be_sampled((uintptr_t)block)) ? release_##id(__VA_ARGS__, real) \
+                                                                : real(__VA_ARGS__))
+#define RELEASER_1(id) RELEASER(id, (void *block), block)
+#define RELEASER_2(id) RELEASER(id, (void *block, word a), block, a)
+#define RELEASER_3(id) RELEASER(id, (void *block, word a, word b), block, a, b)
+
+ALWAYS_INLINE int allocated_through(int status, void *const *result, size_t size)
+{
+    allocated(status == 0 ? *result : NULL, size);
+    return status;
+}
+
+#define POSIX_MEMALIGN(id)                                                                \
+    DEFINE_HOOK(id, MARKED_ALLOCATION, int, (void **result, word alignment, size_t size), \
+                return allocated_through(real(result, alignment, size), result, size))
+
+/* xallocx resizes in place, to between `size` and `size + extra`, and returns the usable size. */
+ALWAYS_INLINE size_t resized(const struct moving_block *moving, void *block, size_t usable,
+                             size_t size, size_t extra)
+{
+    size_t most = extra > SIZE_MAX - size ? SIZE_MAX : size + extra;
+    moved(moving, usable >= size ? block : NULL, min_u64(usable, most));
+    return usable;
+}
+
+#define RESIZER(id)                                                                              \
+    DEFINE_HOOK(id, MARKED_ALLOCATION, size_t, (void *block, size_t size, size_t extra, word a), \
+                struct moving_block moving;                                                      \
+                begin_move(block, &moving);                                                      \
+                return resized(&moving, block, real(block, size, extra, a), size, extra))
+
+#define HEAP_FUNCTION(shape, role, name) shape(name)
+#include "event/heap/heap_functions.def"
+#undef HEAP_FUNCTION
+
+static const struct hook hooks[] = {
+#define HEAP_FUNCTION(shape, role, name) HOOK(name, role),
+#include "event/heap/heap_functions.def"
+};
+
+struct hook_family heap_hooks = {.hooks = hooks, .count = COUNT_OF(hooks), .follows_dlsym = true};

@@ -1,0 +1,96 @@
+#include "event/lock/lock.h"
+
+#include <pthread.h>
+
+#include "base/sys.h"
+#include "event/call_sampler.h"
+#include "event/sample.h"
+#include "event/sampler.h"
+#include "event/source.h"
+#include "recording/log.h"
+#include "unwind/landmarks.h"
+
+_Atomic uintptr_t lock_libc_start;
+_Atomic uintptr_t lock_libc_size;
+
+/* When the profile started or resumed; 0 while it is stopped. */
+static _Atomic uint64_t sampling_since_ns;
+static _Atomic uint64_t mean_ns;
+
+static void record(struct timed_event wait, enum activity activity, double weight)
+{
+    struct lane *lane = sample_begin();
+    if (!lane)
+        return;
+    sample_walk_hook(lane);
+    struct site_entry *site = sample_site(lane, EVENT_LOCK, activity, 0);
+    amount_add(&site->added, sampler_amount(wait.duration_ns, weight), false);
+    if (log_is_kept(lane->recording)) {
+        wait.weight = (float)weight;
+        wait.site = recording_ref(lane->recording, site);
+        wait.tid = (uint32_t)sample_tid(lane);
+        log_append(lane->recording, &wait);
+    }
+    lane_leave(lane);
+}
+
+void lock_note_wait(const void *lock, enum activity activity, uint64_t start_ns)
+{
+    uint64_t since_ns = atomic_load_explicit(&sampling_since_ns, memory_order_acquire);
+    if (!since_ns)
+        return;
+    struct timed_event wait = {
+        .kind = TIMED_SAMPLE, .time_ns = max_u64(start_ns, since_ns), .address = (uintptr_t)lock};
+    wait.duration_ns = max_u64(sys_monotonic_ns(), wait.time_ns) - wait.time_ns;
+    uint64_t mean = atomic_load_explicit(&mean_ns, memory_order_relaxed);
+    if (call_is_sampled(wait.duration_ns, mean))
+        record(wait, activity, 1 / call_chance(wait.duration_ns, mean));
+}
+
+static bool is_in_libc(uintptr_t function, struct code_module *module)
+{
+    return code_map_find(function, module) && landmark_is_libc(module);
+}
+
+static void allow_tries(void)
+{
+    struct code_module libc;
+    if (is_in_libc((uintptr_t)pthread_mutex_trylock, &libc) &&
+        is_in_libc((uintptr_t)pthread_rwlock_tryrdlock, &libc) &&
+        is_in_libc((uintptr_t)pthread_rwlock_trywrlock, &libc)) {
+        lock_libc_start = libc.start;
+        lock_libc_size = libc.end - libc.start;
+    }
+}
+
+static bool is_wanted(const struct command *command)
+{
+    return event_set_has(&command->events, EVENT_LOCK);
+}
+
+static void start(const struct command *command)
+{
+    mean_ns = command->events.interval[EVENT_LOCK];
+    sampling_since_ns = sys_monotonic_ns();
+    allow_tries();
+}
+
+static void stop(void)
+{
+    lock_libc_size = 0;
+    sampling_since_ns = 0;
+}
+
+static void after_fork_in_child(void)
+{
+    call_random_state = 0;
+    stop();
+}
+
+const struct event_source lock_source = {
+    .is_wanted = is_wanted,
+    .hooks = &lock_hooks,
+    .start = start,
+    .stop = stop,
+    .after_fork_in_child = after_fork_in_child,
+};

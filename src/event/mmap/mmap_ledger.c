@@ -1,0 +1,204 @@
+#include "event/mmap/mmap_ledger.h"
+
+#include "event/mmap/mmap_ranges.h"
+#include "recording/log.h"
+
+/* One change being entered. */
+struct entering {
+    struct lane *lane;
+    struct recording *recording;
+    struct mapping_ledger *ledger;
+    const struct mapping_change *change;
+};
+
+static void push(const struct entering *at, ref_t *list, struct range *range)
+{
+    range->lower = *list;
+    *list = recording_ref(at->recording, range);
+}
+
+static struct range *pop(const struct entering *at, ref_t *list)
+{
+    struct range *range = range_at(at->recording, *list);
+    if (range)
+        *list = range->lower;
+    return range;
+}
+
+/* NULL if there is no room. */
+static struct range *copy_of(const struct entering *at, const struct range *model)
+{
+    struct range *range = pop(at, &at->ledger->spare);
+    if (!range)
+        range = range_at(at->recording,
+                         recording_allocate(at->recording, sizeof *range, USE_LIVE_BLOCKS));
+    if (range)
+        *range = *model;
+    return range;
+}
+
+static bool add_range(const struct entering *at, ref_t *set, const struct range *model)
+{
+    struct range *range = copy_of(at, model);
+    if (range)
+        ranges_insert(at->recording, set, range);
+    return range != NULL;
+}
+
+static void drop_range(const struct entering *at, ref_t *set, struct range *range)
+{
+    ranges_remove(at->recording, set, range);
+    push(at, &at->ledger->spare, range);
+}
+
+static void count_overflow(struct lane *lane, uint64_t bytes)
+{
+    lane_count(lane, COUNTER_MAPPINGS_OVERFLOWED, 1);
+    lane_count(lane, COUNTER_MAPPED_BYTES_OVERFLOWED, bytes);
+}
+
+/* Adds or releases the range's bytes. Its `pieces` is the change in the number of mappings: a hole
+ * in the middle of one makes two. */
+static void account(const struct entering *at, const struct range *range, enum timed_kind kind)
+{
+    struct site_entry *site = recording_at(at->recording, range->site);
+    uint64_t size = range->end - range->start;
+    shared_add(kind == TIMED_SAMPLE ? &site->added.total : &site->released.total, size, false);
+    if (range->pieces != 0)
+        amount_add(range->pieces > 0 ? &site->added : &site->released,
+                   (struct amount){.calls = ONE_CALL, .samples = 1}, false);
+    if (log_is_kept(at->recording))
+        log_append(at->recording, &(struct timed_event){.kind = kind,
+                                                        .time_ns = at->change->time_ns,
+                                                        .address = range->start,
+                                                        .size = size,
+                                                        .weight = 1,
+                                                        .site = range->site,
+                                                        .tid = at->change->tid});
+}
+
+static void release(const struct entering *at, const struct range *cut)
+{
+    struct range *later = recording_is_running(at->recording) ? NULL : copy_of(at, cut);
+    if (later)
+        push(at, &at->ledger->unmapped_while_stopped, later);
+    else
+        account(at, cut, TIMED_RELEASE);
+}
+
+static void catch_up(const struct entering *at)
+{
+    struct range *cut;
+    while (recording_is_running(at->recording) &&
+           (cut = pop(at, &at->ledger->unmapped_while_stopped))) {
+        account(at, cut, TIMED_RELEASE);
+        push(at, &at->ledger->spare, cut);
+    }
+}
+
+/* Without room for the part above the hole, that part is given up too. */
+static void punch_hole(const struct entering *at, struct range *range, struct range *cut)
+{
+    struct range above = *range;
+    above.start = cut->end;
+    range->end = cut->start;
+    if (add_range(at, &at->ledger->mapped, &above)) {
+        cut->pieces = 1;
+    } else {
+        count_overflow(at->lane, above.end - above.start);
+        cut->end = above.end;
+    }
+}
+
+static void cut_from(const struct entering *at, struct range *range)
+{
+    struct range cut = {.start = max_u64(range->start, at->change->start),
+                        .end = min_u64(range->end, at->change->end),
+                        .site = range->site};
+    if (range->start < cut.start && cut.end < range->end) {
+        punch_hole(at, range, &cut);
+    } else if (range->start < cut.start) {
+        range->end = cut.start;
+    } else if (cut.end < range->end) {
+        range->start = cut.end;
+    } else {
+        drop_range(at, &at->ledger->mapped, range);
+        cut.pieces = -1;
+    }
+    release(at, &cut);
+}
+
+/* Releases what lies in the change's addresses and is older than `ticket`. */
+static void clear(const struct entering *at, uint64_t ticket)
+{
+    for (uint64_t next = at->change->start; next < at->change->end;) {
+        struct range *range = ranges_from(at->recording, at->ledger->mapped, next);
+        if (!range || range->start >= at->change->end)
+            return;
+        next = range->end;
+        if (at->change->kind == CHANGE_MAP_UNUSED)
+            lane_count(at->lane, COUNTER_UNMAPS_MISSED, 1);
+        if (range->ticket < ticket)
+            cut_from(at, range);
+    }
+}
+
+static struct range *range_holding(const struct entering *at, ref_t set, uint64_t address)
+{
+    struct range *range = ranges_from(at->recording, set, address);
+    return range && range->start <= address ? range : NULL;
+}
+
+static void begin_move(const struct entering *at)
+{
+    const struct mapping_change *change = at->change;
+    struct range note = {.start = change->ticket, .end = change->ticket + 1};
+    if (range_holding(at, at->ledger->mapped, change->start) &&
+        !add_range(at, &at->ledger->moves, &note))
+        count_overflow(at->lane, change->end - change->start);
+}
+
+/* Whether what was moved was a known range. */
+static bool end_move(const struct entering *at)
+{
+    struct range *note = range_holding(at, at->ledger->moves, at->change->move_ticket);
+    if (note)
+        drop_range(at, &at->ledger->moves, note);
+    return note != NULL;
+}
+
+static void map(const struct entering *at)
+{
+    const struct mapping_change *change = at->change;
+    bool is_kept = (!change->move_ticket || end_move(at)) && change->site;
+    clear(at, UINT64_MAX);
+    if (!is_kept)
+        return;
+    struct range range = {change->start, change->end, .ticket = change->ticket,
+                          .site = change->site, .pieces = 1};
+    if (add_range(at, &at->ledger->mapped, &range))
+        account(at, &range, TIMED_SAMPLE);
+    else
+        count_overflow(at->lane, range.end - range.start);
+}
+
+void ledger_enter(struct lane *lane, struct mapping_ledger *ledger,
+                  const struct mapping_change *change)
+{
+    const struct entering at = {lane, lane->recording, ledger, change};
+    catch_up(&at);
+    if (change->kind == CHANGE_UNMAP)
+        clear(&at, change->ticket);
+    else if (change->kind == CHANGE_BEGIN_MOVE)
+        begin_move(&at);
+    else if (change->kind != CHANGE_CATCH_UP)
+        map(&at);
+}
+
+void ledger_count_overflow(struct lane *lane, const struct mapping_change *change)
+{
+    if (change->site || change->kind == CHANGE_BEGIN_MOVE)
+        count_overflow(lane, change->end - change->start);
+    if (change->kind == CHANGE_UNMAP || change->kind == CHANGE_MAP)
+        lane_count(lane, COUNTER_UNMAPS_DROPPED, 1);
+}

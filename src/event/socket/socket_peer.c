@@ -1,0 +1,265 @@
+#include "event/socket/socket_peer.h"
+
+#include <errno.h>
+
+#include "base/sys.h"
+#include "recording/names.h"
+#include "unwind/safe_read.h"
+
+/* Clients have a limit apart from services, so that a crowd of them cannot displace a database. */
+enum side { SIDE_SERVICE, SIDE_CLIENT, SIDE_COUNT };
+enum { PEERS_PER_SIDE = 1024, PEER_SLOTS = 2 * PEERS_PER_SIDE };
+
+static struct known_peers {
+    _Atomic uint32_t count;
+    _Atomic uint32_t hashes[PEER_SLOTS]; /* 0 is free */
+} known_peers[SIDE_COUNT];
+
+/* By descriptor: a connected socket's identity above its peer. This makes a sample one system call
+ * in place of three, and holds however descriptors are reused, as the kernel reuses no identity. */
+enum { REMEMBERED_PEERS = 1024, OPTION_COOKIE = 57 };
+static _Atomic uint64_t remembered_peers[REMEMBERED_PEERS];
+
+static _Atomic uint32_t first_ephemeral_port = 32768;
+static _Atomic uint32_t last_ephemeral_port = 60999;
+
+static bool is_internet(const struct socket_address *address)
+{
+    return address->family == AF_INET || address->family == AF_INET6;
+}
+
+static long read_address(long call, int fd, struct socket_address *address)
+{
+    socklen_t length = sizeof address->any;
+    long result = SYS_CALL(call, fd, &address->any, &length);
+    address->length = result == 0 ? length : 0;
+    return result;
+}
+
+/* Unlike getpeername, this still answers after the connection was reset or closed. */
+static void read_former_peer(int fd, struct socket_ends *ends)
+{
+    socklen_t length = ends->local.length;
+    if (SYS_CALL(SYS_getsockopt, fd, SOL_SOCKET, SO_PEERNAME, &ends->remote.any, &length) == 0)
+        ends->remote.length = length;
+}
+
+static _Atomic uint64_t *memory_of(int fd)
+{
+    return &remembered_peers[(unsigned)fd % REMEMBERED_PEERS];
+}
+
+static bool recall(const struct recording *recording, struct socket_ends *ends)
+{
+    uint64_t cookie = 0;
+    socklen_t size = sizeof cookie;
+    if (SYS_CALL(SYS_getsockopt, ends->fd, SOL_SOCKET, OPTION_COOKIE, &cookie, &size) < 0 ||
+        size != sizeof cookie || cookie == 0)
+        return false;
+    ends->identity = (uint32_t)hash_word(hash_seed(recording->serial), cookie) | 1;
+    uint64_t memory = atomic_load_explicit(memory_of(ends->fd), memory_order_acquire);
+    ends->remembered = memory >> 32 == ends->identity ? (ref_t)memory : 0;
+    return ends->remembered != 0;
+}
+
+void socket_peer_forget(int fd)
+{
+    atomic_store_explicit(memory_of(fd), 0, memory_order_relaxed);
+}
+
+int socket_ends_read(const struct lane *lane, int fd, struct socket_ends *ends, bool may_remember)
+{
+    *ends = (struct socket_ends){.fd = fd, .kind = descriptor_kind_of(fd)};
+    if (may_remember && recall(lane->recording, ends))
+        return 0;
+    long result = read_address(SYS_getsockname, fd, &ends->local);
+    if (result < 0)
+        return result == -EOPNOTSUPP ? 0 : (int)result; /* some families have no addresses */
+    result = read_address(SYS_getpeername, fd, &ends->remote);
+    if (!is_internet(&ends->local))
+        return 0;
+    if (result == -ENOTCONN)
+        read_former_peer(fd, ends);
+    socklen_t size = sizeof ends->protocol;
+    SYS_CALL(SYS_getsockopt, fd, SOL_SOCKET, SO_PROTOCOL, &ends->protocol, &size);
+    return 0;
+}
+
+bool socket_argument_is_readable(const void *start, size_t size)
+{
+    uintptr_t first = (uintptr_t)start;
+    uintptr_t last = first + size - 1;
+    return start && page_is_readable(first) &&
+           (first / SMALLEST_PAGE == last / SMALLEST_PAGE || page_is_readable(last));
+}
+
+static bool copy_given(struct given_address given, const struct socket_ends *ends,
+                       struct socket_address *address)
+{
+    socklen_t length = (socklen_t)min_u64(given.length, sizeof address->any);
+    if (length <= sizeof address->family || !socket_argument_is_readable(given.start, length))
+        return false;
+    *address = (struct socket_address){.length = length};
+    memcpy(&address->any, given.start, length);
+    return address->family == ends->local.family ||
+           (is_internet(address) && is_internet(&ends->local));
+}
+
+static bool is_service_port(uint16_t port)
+{
+    return port != 0 && (port < first_ephemeral_port || port > last_ephemeral_port);
+}
+
+static const char *protocol_name(int protocol)
+{
+    enum { MULTIPATH_TCP = 262 };
+    switch (protocol) {
+    case IPPROTO_TCP:
+    case MULTIPATH_TCP:
+        return "tcp";
+    case IPPROTO_UDP:
+        return "udp";
+    case IPPROTO_SCTP:
+        return "sctp";
+    case IPPROTO_ICMP:
+    case IPPROTO_ICMPV6:
+        return "icmp";
+    default:
+        return "ip";
+    }
+}
+
+static void add_kind_of_socket(struct peer_text *text, const struct socket_ends *ends)
+{
+    if (is_internet(&ends->local)) {
+        peer_text_add(text, protocol_name(ends->protocol));
+    } else if (ends->local.family == AF_UNIX) {
+        peer_text_add(text, "unix");
+    } else if (ends->local.family == AF_NETLINK) {
+        peer_text_add(text, "netlink");
+    } else {
+        peer_text_add(text, "family ");
+        peer_text_add_number(text, ends->local.family);
+    }
+}
+
+/* Whether the local address names the service. A UDP server may connect to its clients. */
+static bool is_serving(const struct socket_ends *ends, const struct socket_address *remote)
+{
+    bool has_called = ends->kind == DESCRIPTOR_CONNECTED && ends->protocol != IPPROTO_UDP;
+    if (ends->local.family == AF_UNIX)
+        return socket_address_has_path(&ends->local) &&
+               !(has_called && socket_address_has_path(remote));
+    if (!is_internet(&ends->local) || has_called)
+        return false;
+    uint16_t port = socket_address_port(&ends->local);
+    return ends->kind == DESCRIPTOR_ACCEPTED || is_service_port(port) ||
+           (ends->protocol == IPPROTO_TCP && port != 0 && remote->length == 0);
+}
+
+static void add_client(struct peer_text *text, const struct socket_ends *ends,
+                       const struct socket_address *remote)
+{
+    if (ends->local.family == AF_UNIX) {
+        peer_text_add(text, " * on ");
+        peer_text_add_path(text, &ends->local);
+        return;
+    }
+    peer_text_add(text, " ");
+    if (remote->length > 0) {
+        peer_text_add_host(text, remote);
+        peer_text_add(text, ":");
+    }
+    peer_text_add(text, "* on :");
+    peer_text_add_number(text, socket_address_port(&ends->local));
+}
+
+static void add_service(struct peer_text *text, const struct socket_ends *ends,
+                        const struct socket_address *remote)
+{
+    if (remote->family == AF_UNIX && socket_address_has_path(remote)) {
+        peer_text_add(text, " ");
+        peer_text_add_path(text, remote);
+    } else if (is_internet(remote)) {
+        uint16_t port = socket_address_port(remote);
+        peer_text_add(text, " ");
+        peer_text_add_host(text, remote);
+        peer_text_add(text, ":");
+        if (ends->kind == DESCRIPTOR_CONNECTED || is_service_port(port))
+            peer_text_add_number(text, port);
+        else
+            peer_text_add(text, "*");
+    }
+}
+
+/* Whether the name is known already or there is room for one more. */
+static bool admit(struct known_peers *known, const struct peer_text *text)
+{
+    uint64_t hash = hash_bytes(0, text->bytes, text->length);
+    uint32_t wanted = (uint32_t)(hash >> 32) | 1;
+    for (uint64_t probes = 0; probes < PEER_SLOTS; probes++) {
+        _Atomic uint32_t *slot = &known->hashes[(hash + probes) % PEER_SLOTS];
+        uint32_t found = atomic_load_explicit(slot, memory_order_relaxed);
+        if (found == 0 && atomic_load(&known->count) >= PEERS_PER_SIDE)
+            return false;
+        if (found == 0 && atomic_compare_exchange_strong(slot, &found, wanted)) {
+            atomic_fetch_add(&known->count, 1);
+            return true;
+        }
+        if (found == wanted)
+            return true;
+    }
+    return false;
+}
+
+ref_t socket_peer(struct lane *lane, const struct socket_ends *ends, struct given_address given)
+{
+    if (ends->remembered)
+        return ends->remembered;
+    struct socket_address copy;
+    const struct socket_address *remote = copy_given(given, ends, &copy) ? &copy : &ends->remote;
+    enum side side = is_serving(ends, remote) ? SIDE_CLIENT : SIDE_SERVICE;
+    struct peer_text text = {0};
+    add_kind_of_socket(&text, ends);
+    size_t length_of_kind = text.length;
+    (side == SIDE_CLIENT ? add_client : add_service)(&text, ends, remote);
+    bool is_admitted = admit(&known_peers[side], &text);
+    if (!is_admitted) {
+        lane_count(lane, COUNTER_SOCKET_PEERS_MERGED, 1);
+        text.length = length_of_kind;
+        peer_text_add(&text, side == SIDE_CLIENT ? " other clients" : " other services");
+    }
+    ref_t peer = recording_text(lane->recording, text.bytes, text.length);
+    if (is_admitted && ends->identity && ends->remote.length > 0)
+        atomic_store_explicit(memory_of(ends->fd), (uint64_t)ends->identity << 32 | peer,
+                              memory_order_release);
+    return peer;
+}
+
+static uint32_t next_number(const char **text)
+{
+    uint32_t number = 0;
+    while (**text == ' ' || **text == '\t')
+        ++*text;
+    for (; **text >= '0' && **text <= '9'; ++*text)
+        number = number * 10 + (uint32_t)(**text - '0');
+    return number;
+}
+
+void socket_peers_learn_ports(void)
+{
+    char range[32];
+    if (sys_read_file("/proc/sys/net/ipv4/ip_local_port_range", range, sizeof range) <= 0)
+        return;
+    const char *next = range;
+    first_ephemeral_port = next_number(&next);
+    last_ephemeral_port = next_number(&next);
+}
+
+void socket_peers_discard(void)
+{
+    for (struct known_peers *known = known_peers; known < known_peers + SIDE_COUNT; known++)
+        if (atomic_exchange(&known->count, 0) > 0)
+            for (size_t i = 0; i < PEER_SLOTS; i++)
+                atomic_store_explicit(&known->hashes[i], 0, memory_order_relaxed);
+}

@@ -1,0 +1,151 @@
+#include "event/timer/cpu.h"
+
+#include "base/tasks.h"
+#include "event/timer/timer.h"
+#include "event/timer/timer_record.h"
+
+enum { UNEXPLAINED_NS = 20 * NS_PER_MS };
+/* Samples may take about one part in this many of a thread's time. */
+enum { SAMPLING_SHARE = 4 };
+
+static struct {
+    uint64_t explained_ns; /* how far the process's clock is covered by settled time */
+    uint64_t last_process_ns;
+    _Atomic uint64_t ticks_since;
+    uint64_t phase;
+} books;
+
+void cpu_open_books(void)
+{
+    books.explained_ns = books.last_process_ns = tasks_cpu_ns();
+    books.ticks_since = 0;
+}
+
+/* Each is uniform, so a thread shorter than the period gets its fair chance of a tick; steps of
+ * the golden ratio spread them more evenly than chance would. */
+static uint64_t next_delay_ns(void)
+{
+    if (books.phase == 0)
+        books.phase = hash_seed(sys_monotonic_ns());
+    books.phase += UINT64_C(0x9e3779b97f4a7c15);
+    return 1 + (uint64_t)((__uint128_t)books.phase * timer_settings.period_ns >> 64);
+}
+
+uint64_t cpu_restart_ticks(struct timed_thread *thread)
+{
+    uint64_t delay_ns = next_delay_ns();
+    thread->first_tick_ns = thread->settled_ns + delay_ns;
+    thread->ticks_signalled = 0;
+    thread->ticks_counted = 0;
+    thread->rests_until_tick = 0;
+    return delay_ns;
+}
+
+static uint64_t count_up_to(struct timed_thread *thread, uint64_t ticks)
+{
+    uint64_t counted = thread->ticks_counted;
+    while (counted < ticks)
+        if (atomic_compare_exchange_weak(&thread->ticks_counted, &counted, ticks))
+            return ticks - counted;
+    return 0;
+}
+
+bool cpu_note_ticks(struct timed_thread *thread, uint64_t ticks)
+{
+    return atomic_fetch_add(&thread->ticks_signalled, ticks) + ticks >= thread->rests_until_tick;
+}
+
+uint64_t cpu_claim_ticks(struct timed_thread *thread)
+{
+    uint64_t fresh = count_up_to(thread, thread->ticks_signalled);
+    books.ticks_since += fresh;
+    return fresh;
+}
+
+void cpu_rest_after(struct timed_thread *thread, uint64_t sample_ns)
+{
+    thread->rests_until_tick =
+        thread->ticks_signalled + SAMPLING_SHARE * sample_ns / timer_settings.period_ns;
+}
+
+static uint64_t next_tick_ns(const struct timed_thread *thread)
+{
+    return thread->first_tick_ns + thread->ticks_counted * timer_settings.period_ns;
+}
+
+static uint64_t count_ticks_due(struct timed_thread *thread, uint64_t now_ns)
+{
+    if (now_ns < thread->first_tick_ns)
+        return 0;
+    return count_up_to(thread, (now_ns - thread->first_tick_ns) / timer_settings.period_ns + 1);
+}
+
+static void explain_up_to(struct timed_thread *thread, uint64_t cpu_ns)
+{
+    if (cpu_ns <= thread->settled_ns)
+        return;
+    if (thread->role == ROLE_AGENT && timer_settings.records_cpu)
+        count_event(COUNTER_CPU_AGENT_NS, cpu_ns - thread->settled_ns);
+    books.explained_ns += cpu_ns - thread->settled_ns;
+    thread->settled_ns = cpu_ns;
+}
+
+static bool grant(struct cpu_grace *grace, uint64_t overdue_ns)
+{
+    if (!grace || overdue_ns > grace->each_ns || overdue_ns > grace->total_ns)
+        return false;
+    grace->total_ns -= overdue_ns;
+    return true;
+}
+
+static void record_lost_ticks(const struct timed_thread *thread, uint64_t ticks)
+{
+    if (timer_settings.records_cpu)
+        record_unsampled(thread, (struct ticks){EVENT_CPU, ACTIVITY_NONE, ticks});
+}
+
+bool cpu_settle(struct timed_thread *thread, struct cpu_grace *grace)
+{
+    uint64_t period_ns = timer_settings.period_ns;
+    uint64_t now_ns;
+    /* A clock that went back is that of a new thread with the same id. */
+    if (!task_cpu_ns(thread->tid, &now_ns) || now_ns < thread->settled_ns) {
+        if (thread->ticks_counted > 0)
+            explain_up_to(thread, next_tick_ns(thread) - period_ns);
+        return false;
+    }
+    explain_up_to(thread, now_ns);
+    uint64_t due_ns = next_tick_ns(thread);
+    if (thread->role == ROLE_AGENT || now_ns < due_ns ||
+        (thread->timer != NO_TIMER && grant(grace, now_ns - due_ns)))
+        return true;
+    record_lost_ticks(thread, count_ticks_due(thread, now_ns));
+    return true;
+}
+
+void cpu_settle_own_end(struct timed_thread *thread)
+{
+    uint64_t now_ns;
+    if (!task_cpu_ns(thread->tid, &now_ns))
+        return;
+    explain_up_to(thread, now_ns);
+    uint64_t ticks = count_ticks_due(thread, now_ns);
+    if (timer_settings.records_cpu)
+        record_last_ticks(thread, (struct ticks){EVENT_CPU, ACTIVITY_NONE, ticks});
+}
+
+void cpu_settle_process(uint64_t process_ns)
+{
+    uint64_t rest_ns = process_ns - min_u64(process_ns, books.explained_ns);
+    uint64_t ticks = rest_ns / timer_settings.period_ns;
+    books.explained_ns += ticks * timer_settings.period_ns;
+    books.last_process_ns = process_ns;
+    books.ticks_since = 0;
+    record_lost_ticks(NULL, ticks);
+}
+
+bool cpu_time_is_unexplained(void)
+{
+    uint64_t counted_ns = (books.ticks_since + 1) * timer_settings.period_ns;
+    return tasks_cpu_ns() > books.last_process_ns + counted_ns + UNEXPLAINED_NS;
+}

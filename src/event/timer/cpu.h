@@ -1,0 +1,54 @@
+/* The books of CPU time. They set the kernel's clocks against the ticks that got a stack, and
+ * record the difference as [unsampled]: for each thread of the roster, and for the rest of the
+ * process as a whole.
+ *
+ * Callers hold the roster's lock, unless a function says otherwise. Safe in hooks and signal
+ * handlers. */
+#ifndef EVENT_CPU_H
+#define EVENT_CPU_H
+
+#include "base/sys.h"
+#include "event/timer/timer_roster.h"
+
+/* A tick that is due may yet get its stack: the kernel looks at timers only every few
+ * milliseconds, and signals a thread only when its system call has returned. */
+struct cpu_grace {
+    uint64_t each_ns;  /* how long overdue a thread's tick may be */
+    uint64_t total_ns; /* what all threads together may be overdue */
+};
+
+#define CPU_GRACE_FOR_REPORT \
+    ((struct cpu_grace){UINT64_C(12) * NS_PER_MS, UINT64_C(24) * NS_PER_MS})
+#define CPU_GRACE_IN_PASSING ((struct cpu_grace){NS_PER_SECOND, UINT64_MAX})
+
+/* Once the first threads are on the roster. */
+void cpu_open_books(void);
+
+/* For a new timer, after the old one's ticks are settled. Returns the time to its first tick. */
+uint64_t cpu_restart_ticks(struct timed_thread *thread);
+
+/* These three are for the thread itself, without the lock. */
+
+/* Its timer has signalled `ticks` more. False while it rests: a later sample will claim them. */
+bool cpu_note_ticks(struct timed_thread *thread, uint64_t ticks);
+
+/* Returns how many of the signalled ticks had not been counted yet. */
+uint64_t cpu_claim_ticks(struct timed_thread *thread);
+
+/* A sample took this much CPU time. That runs the timer too, so without a rest a sample that
+ * outlasts the period would be followed by the next at once, and the program would stand still. */
+void cpu_rest_after(struct timed_thread *thread, uint64_t sample_ns);
+
+/* Counts the thread's overdue ticks; all that are due if `grace` is NULL. False if it is gone. */
+bool cpu_settle(struct timed_thread *thread, struct cpu_grace *grace);
+
+/* For the calling thread, which is ending with its timer in working order. */
+void cpu_settle_own_end(struct timed_thread *thread);
+
+/* After each thread was settled. The process's clock was read before theirs. */
+void cpu_settle_process(uint64_t process_ns);
+
+/* Whether the process has used clearly more than was counted since it was last settled. */
+bool cpu_time_is_unexplained(void);
+
+#endif

@@ -1,0 +1,169 @@
+#include "event/timer/timer_signal.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/sys.h"
+#include "base/tasks.h"
+#include "event/timer/timer_tick.h"
+
+static _Atomic int in_use;
+static _Atomic uint64_t read_by_descriptors;
+
+static void dispatch_in_handler(int signal, siginfo_t *info, void *context);
+
+static bool is_from_timer(const siginfo_t *info)
+{
+    uint64_t value = (uintptr_t)info->si_value.sival_ptr;
+    return info->si_code == SI_TIMER && (value ^ TIMER_VALUE_MARK) >> 48 == 0;
+}
+
+static bool is_ignored_by_default(int signal)
+{
+    return signal == SIGURG || signal == SIGWINCH || signal == SIGCHLD;
+}
+
+static struct sigaction exchange_action(int signal, const struct sigaction *action)
+{
+    int saved_errno = errno;
+    struct sigaction old = {.sa_handler = SIG_IGN};
+    sigaction(signal, action, &old);
+    errno = saved_errno;
+    return old;
+}
+
+static void set_plain_action(int signal, void (*handler)(int))
+{
+    exchange_action(signal, &(struct sigaction){.sa_handler = handler});
+}
+
+static bool has_our_handler(int signal)
+{
+    return exchange_action(signal, NULL).sa_sigaction == dispatch_in_handler;
+}
+
+/* Unless we were called by a later handler that chains to the one it found. */
+static NOINLINE void act_by_default(int signal)
+{
+    if (is_ignored_by_default(signal) || !has_our_handler(signal))
+        return;
+    set_plain_action(signal, SIG_DFL);
+    SYS_CALL(SYS_tgkill, sys_getpid(), sys_gettid(), signal);
+}
+
+static void dispatch_in_handler(int signal, siginfo_t *info, void *context)
+{
+    if (info && is_from_timer(info))
+        tick_take(info, context);
+    else
+        act_by_default(signal);
+}
+
+void timer_signal_note_reader(uint64_t signals)
+{
+    read_by_descriptors |= signals;
+}
+
+static void note_descriptor(int fd)
+{
+    timer_signal_note_reader(tasks_signals_read_by(fd));
+}
+
+void timer_signal_find_readers(void)
+{
+    /* A program makes its signalfd early, and a server may have a million sockets. */
+    enum { DESCRIPTORS_TO_LOOK_AT = 256 };
+    tasks_each_descriptor(DESCRIPTORS_TO_LOOK_AT, note_descriptor);
+}
+
+void timer_signal_forget_readers(void)
+{
+    read_by_descriptors = 0;
+}
+
+static bool is_free(int signal)
+{
+    if (read_by_descriptors & SIGNAL_BIT(signal))
+        return false;
+    struct sigaction action = exchange_action(signal, NULL);
+    return action.sa_handler == SIG_DFL || action.sa_sigaction == dispatch_in_handler;
+}
+
+int timer_signal_choose(int named, int unwanted)
+{
+    /* Programs count their own real-time signals from either end. Go leaves only the first. */
+    enum { LEFT_AT_THE_TOP = 8 };
+    if (named)
+        return named != unwanted && is_free(named) ? named : 0;
+    if (unwanted != SIGURG && is_free(SIGURG))
+        return SIGURG;
+    for (int signal = SIGRTMAX - LEFT_AT_THE_TOP; signal >= SIGRTMIN; signal--)
+        if (signal != unwanted && is_free(signal))
+            return signal;
+    return 0;
+}
+
+void timer_signal_take(int signal)
+{
+    struct sigaction action = {.sa_sigaction = dispatch_in_handler,
+                               .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
+    /* Not sigfillset, which would let libc's cancellation signal unwind out of a sample. */
+    memcpy(&action.sa_mask, &(uint64_t){SIGNALS_THAT_CAN_WAIT}, sizeof(uint64_t));
+    exchange_action(signal, &action);
+    in_use = signal;
+}
+
+int timer_signal(void)
+{
+    return in_use;
+}
+
+bool timer_signal_was_replaced(void)
+{
+    return in_use && !has_our_handler(in_use);
+}
+
+void timer_signal_conceal(struct sigaction *action)
+{
+    if (action->sa_sigaction != dispatch_in_handler)
+        return;
+    action->sa_handler = SIG_DFL;
+    action->sa_flags = 0;
+    memset(&action->sa_mask, 0, sizeof(uint64_t));
+}
+
+void timer_signal_release(void)
+{
+    int signal = atomic_exchange(&in_use, 0);
+    if (is_ignored_by_default(signal) && has_our_handler(signal))
+        set_plain_action(signal, SIG_DFL);
+}
+
+void timer_signal_hand_over(void)
+{
+    int signal = atomic_exchange(&in_use, 0);
+    if (!signal || !has_our_handler(signal))
+        return;
+    /* Ignoring a signal empties every thread's queue of it. */
+    if (!is_ignored_by_default(signal))
+        set_plain_action(signal, SIG_IGN);
+    set_plain_action(signal, SIG_DFL);
+}
+
+void timer_signal_drain(void)
+{
+    int signal = in_use;
+    if (!signal)
+        return;
+    uint64_t set = SIGNAL_BIT(signal);
+    siginfo_t info = {0};
+    struct timespec no_wait = {0};
+    while (SYS_CALL(SYS_rt_sigtimedwait, &set, &info, &no_wait, sizeof set) == signal) {
+        if (!is_from_timer(&info)) {
+            SYS_CALL(SYS_rt_tgsigqueueinfo, sys_getpid(), sys_gettid(), signal, &info);
+            return;
+        }
+    }
+}

@@ -1,0 +1,46 @@
+/* The sampling signal: one that the program has left at its default action.
+ *
+ * It is never shared, as the kernel merges two pending signals of one number and the program's own
+ * could be lost. Callers hold the roster's lock (event/timer/timer_roster.h), unless a function
+ * says otherwise. Safe in hooks and signal handlers. */
+#ifndef EVENT_TIMER_SIGNAL_H
+#define EVENT_TIMER_SIGNAL_H
+
+#include <signal.h>
+
+#include "base/compiler.h"
+
+/* A timer's value: this mark, above bits that are the timer's owner's to use. */
+#define TIMER_VALUE_MARK (UINT64_C(0xb0f1) << 48)
+
+/* `named` if it is free, or with 0 any free one but `unwanted`; else 0. Needs no lock. */
+int timer_signal_choose(int named, int unwanted);
+
+/* A signal in the mask of a signalfd is not free, since any thread may read its own ticks there.
+ * They need no lock. */
+void timer_signal_note_reader(uint64_t signals);
+void timer_signal_find_readers(void);
+void timer_signal_forget_readers(void);
+
+/* Installs the handler, which passes each timer's signal to tick_take (event/timer/timer_tick.h).
+ */
+void timer_signal_take(int signal);
+
+/* The signal in use, or 0. Needs no lock. */
+int timer_signal(void);
+
+bool timer_signal_was_replaced(void);
+
+/* Turns our action into the default one that it stands in for. Needs no lock. */
+void timer_signal_conceal(struct sigaction *action);
+
+/* After the timers are deleted. A late signal stays harmless. */
+void timer_signal_release(void);
+
+/* The same, for a program that is about to set an action of its own. */
+void timer_signal_hand_over(void);
+
+/* Takes a timer's signal that waits for the calling thread off its queue. */
+void timer_signal_drain(void);
+
+#endif

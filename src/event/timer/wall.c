@@ -1,0 +1,161 @@
+#include "event/timer/wall.h"
+
+#include "base/sys.h"
+#include "base/tasks.h"
+#include "event/timer/timer.h"
+#include "event/timer/timer_record.h"
+#include "recording/names.h"
+
+enum {
+    LOOKS_AT_A_RESTLESS_THREAD = 4,
+    /* With many busy threads rounds get rarer and weigh more, and take this share of one CPU. */
+    ROUND_SHARE = 10,
+};
+
+/* A thread whose CPU clock has not moved is where it was, so an idle one costs one system call. */
+struct last_sight {
+    uint64_t cpu_ns;
+    uint32_t generation;
+    ref_t site;
+};
+
+struct watch {
+    const _Atomic uint32_t *shift;
+    uint32_t own_shift;
+    uint64_t interval_ns;
+    bool is_emulated;
+    struct last_sight *sights; /* by place in the roster */
+};
+
+static bool is_on(const struct watch *watch)
+{
+    return *watch->shift == watch->own_shift;
+}
+
+/* NULL if the thread moved meanwhile. */
+static struct site_entry *walk(struct lane *lane, pid_t tid, struct task_place place,
+                               uint64_t cpu_ns)
+{
+    if (!sample_walk_blocked(lane, tid, place, cpu_ns))
+        return NULL;
+    return sample_site_of(lane, EVENT_WALL, ACTIVITY_BLOCKED, record_thread(lane, tid));
+}
+
+/* The first look settles that the tick is a blocked one. Calling it running because the thread has
+ * since woken would count against short waits, so later looks only seek a stack for it. */
+static struct site_entry *find_blocked_site(struct lane *lane, pid_t tid, struct task_place place,
+                                            uint64_t *cpu_ns)
+{
+    struct site_entry *site = walk(lane, tid, place, *cpu_ns);
+    for (int looks = 1; !site && looks < LOOKS_AT_A_RESTLESS_THREAD; looks++)
+        if (task_cpu_ns(tid, cpu_ns) && task_look(tid, &place) == TASK_BLOCKED && place.pc)
+            site = walk(lane, tid, place, *cpu_ns);
+    return site;
+}
+
+static void look_at(const struct watch *watch, struct lane *lane, uint32_t index, uint64_t count)
+{
+    struct timed_thread *thread = roster_at(index);
+    struct last_sight *last = &watch->sights[index];
+    struct ticks ticks = {EVENT_WALL, ACTIVITY_BLOCKED, count};
+    uint32_t generation = thread->generation;
+    pid_t tid = thread->tid;
+    uint64_t cpu_ns;
+    if (!tid || !task_cpu_ns(tid, &cpu_ns))
+        return;
+    if (last->site && last->generation == generation && last->cpu_ns == cpu_ns) {
+        lane_count(lane, COUNTER_SAMPLES_TOTAL, 1);
+        record_ticks(lane, recording_at(lane->recording, last->site), tid, ticks);
+        return;
+    }
+    struct task_place place;
+    enum task_state state = task_look(tid, &place);
+    if (state == TASK_RUNNING && thread->tid == tid)
+        thread->wall_ticks_owed += count;
+    if (state != TASK_BLOCKED)
+        return;
+    struct site_entry *site = NULL;
+    if (place.pc && !watch->is_emulated)
+        site = find_blocked_site(lane, tid, place, &cpu_ns);
+    else
+        recording_warn(lane->recording,
+                       "Blocked threads have no stacks: /proc does not tell where they wait under "
+                       "an emulator, or in a process that has changed its user.");
+    *last =
+        (struct last_sight){cpu_ns, generation, site ? recording_ref(lane->recording, site) : 0};
+    if (site)
+        record_ticks(lane, site, tid, ticks);
+    else
+        record_unsampled(thread, ticks);
+}
+
+static void make_round(const struct watch *watch, uint64_t now_ns, uint64_t ticks)
+{
+    for (uint32_t index = 1; index < roster_end() && is_on(watch); index++) {
+        const struct timed_thread *thread = roster_at(index);
+        uint64_t joined_ns = thread->joined_ns;
+        if (!thread->tid || thread->role == ROLE_AGENT || joined_ns > now_ns)
+            continue;
+        struct lane *lane = sample_begin();
+        if (!lane)
+            continue;
+        /* Checked with the lane held, which keeps the recording that the sights refer to. */
+        if (is_on(watch))
+            look_at(watch, lane, index,
+                    min_u64(ticks, 1 + (now_ns - joined_ns) / watch->interval_ns));
+        lane_leave(lane);
+    }
+}
+
+/* At a random moment of its interval, so that rounds cannot fall into step with the program. */
+static uint64_t time_of_round(const struct watch *watch, uint64_t start_ns, uint64_t round)
+{
+    return start_ns + round * watch->interval_ns +
+           hash_word(hash_seed(start_ns), round) % watch->interval_ns;
+}
+
+static void make_rounds(const struct watch *watch, uint64_t start_ns)
+{
+    pid_t self = sys_gettid();
+    uint64_t rounds_done = 0;
+    uint64_t rested_ns = 0;
+    while (is_on(watch)) {
+        uint64_t now_ns = sys_monotonic_ns();
+        uint64_t due_ns = max_u64(time_of_round(watch, start_ns, rounds_done), rested_ns);
+        if (now_ns < due_ns) {
+            sys_wait_while(watch->shift, watch->own_shift, due_ns);
+            continue;
+        }
+        uint64_t current = (now_ns - start_ns) / watch->interval_ns;
+        uint64_t rounds_due = current + (time_of_round(watch, start_ns, current) <= now_ns);
+        uint64_t before_ns, after_ns;
+        task_cpu_ns(self, &before_ns);
+        timers_look_around();
+        make_round(watch, now_ns, rounds_due - rounds_done);
+        task_cpu_ns(self, &after_ns);
+        rounds_done = rounds_due;
+        rested_ns = now_ns + (after_ns - before_ns) * ROUND_SHARE;
+    }
+}
+
+/* So that the files it opens never take a number that the program expects, or closes. Before
+ * Linux 5.9 the table stays shared. */
+static void leave_descriptors(void)
+{
+    enum { CALL_CLOSE_RANGE = 436, AFTER_UNSHARING = 2 };
+    SYS_CALL(CALL_CLOSE_RANGE, 0, UINT32_MAX, AFTER_UNSHARING);
+}
+
+void wall_watch(const _Atomic uint32_t *shift, uint32_t own_shift, uint64_t interval_ns,
+                uint64_t start_ns)
+{
+    const size_t size = ROSTER_CAPACITY * sizeof(struct last_sight);
+    leave_descriptors();
+    struct watch watch = {shift, own_shift, interval_ns, tasks_are_emulated(), sys_map(size)};
+    if (!watch.sights) {
+        count_event(COUNTER_HELPER_THREADS_FAILED, 1);
+        return;
+    }
+    make_rounds(&watch, start_ns);
+    sys_unmap(watch.sights, size);
+}
