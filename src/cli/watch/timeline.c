@@ -4,10 +4,19 @@
 
 #include "base/sys.h"
 
-uint64_t timeline_gap_ns(const struct timeline *timeline)
+static uint64_t least_gap_ns(const struct timeline *timeline)
 {
     const uint64_t first_gap_ns = 5 * NS_PER_MS;
     return first_gap_ns << timeline->thinnings;
+}
+
+uint64_t timeline_gap_ns(const struct timeline *timeline)
+{
+    /* Waking up to read /proc every 5 ms would take 2% of a core. */
+    enum { SHARE_OF_AGE = 24 };
+    const struct timeline_point *points = timeline->points;
+    uint64_t age_ns = timeline->count ? points[timeline->count - 1].time_ns - points[0].time_ns : 0;
+    return max_u64(least_gap_ns(timeline), age_ns / SHARE_OF_AGE);
 }
 
 /* Of each pair, the higher point stays, so that no peak that was seen is lost. */
@@ -28,7 +37,7 @@ void timeline_add(struct timeline *timeline, struct timeline_point point)
 {
     size_t count = timeline->count;
     if (count >= 2 && timeline->points[count - 1].time_ns - timeline->points[count - 2].time_ns <
-                          timeline_gap_ns(timeline)) {
+                          least_gap_ns(timeline)) {
         /* A point stands for the gap after it, so it takes over a peak that makes way. */
         struct timeline_point *settled = &timeline->points[count - 2], *last = settled + 1;
         if (count > 2 && last->live_bytes > settled->live_bytes)
