@@ -18,8 +18,6 @@ from pathlib import Path
 
 from comparisons import Catalogue, Comparison, Variant
 
-# A comparison that is quick gets more rounds, for about this long.
-SECONDS_OF_ROUNDS = 3
 TURN_NS = 30_000_000
 
 
@@ -35,7 +33,7 @@ def variants_of(comparison: Comparison, number: int) -> list[Variant]:
 
 def measure_in_turns(comparison: Comparison, rounds: int) -> list[Round]:
     results: list[Round] = []
-    deadline = time.monotonic() + SECONDS_OF_ROUNDS
+    deadline = time.monotonic() + comparison.seconds
     while len(results) < rounds or time.monotonic() < deadline:
         results.append({variant.name: comparison.meter.measure(variant.command)
                         for variant in variants_of(comparison, len(results))})

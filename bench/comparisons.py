@@ -33,6 +33,8 @@ class Comparison:
     variants: list[Variant]
     # For small differences in the CPU time of one thread; see compare.py.
     is_side_by_side: bool = False
+    # Otherwise a quick one gets more rounds, for about this long.
+    seconds: int = 3
 
 
 def times(ratio: float) -> Target:
@@ -85,7 +87,7 @@ class Catalogue:
                                         ("10 GB live", "churn_ballast", 1)]:
             loop = self.built(program, threads, PAIRS)
             yield Comparison(f"churn, {title}, sampled", PRINTED, loop, self.sampled(loop, 1.05),
-                             is_side_by_side=threads == 1)
+                             is_side_by_side=threads == 1, seconds=45)
         loop = self.built("new_delete", PAIRS)
         yield Comparison("new and delete, sampled", PRINTED, loop,
                          [self.hookprof("nativemem", loop)], is_side_by_side=True)
@@ -110,7 +112,8 @@ class Catalogue:
         for threads in (1, 2):
             loop = self.built("churn", threads, 1_000_000)
             yield Comparison(f"churn, {threads} thread(s), every allocation", PRINTED, loop,
-                             [self.hookprof("nativemem=0", loop, times(6)), self.heaptrack(loop)])
+                             [self.hookprof("nativemem=0", loop, times(6)), self.heaptrack(loop)],
+                             seconds=12)
 
     def real_programs(self) -> Iterator[Comparison]:
         for name, program in self.programs.items():
@@ -137,9 +140,9 @@ class Catalogue:
         yield Comparison("Redis, time for a request", REDIS_REQUEST, redis, [
             self.hookprof("natsock", redis, times(1.03)), self.hookprof("nativemem", redis)],
             is_side_by_side=True)
-        writes = self.built("file_writes", 1_000_000)
+        writes = self.built("file_writes", 2_000_000)
         yield Comparison("write to a file", PRINTED, writes,
-                         [self.hookprof("natsock", writes, plus(10))])
+                         [self.hookprof("natsock", writes, plus(10))], is_side_by_side=True)
 
     def memory(self) -> Iterator[Comparison]:
         small = Command(("cat", "/proc/self/status"))

@@ -14,7 +14,7 @@ struct timeline {
     unsigned thinnings;
 };
 
-/* How far apart points are by now. */
+/* How long to wait for the next point. */
 uint64_t timeline_gap_ns(const struct timeline *timeline);
 
 /* The last point always is the newest; it makes way for the next until a gap has passed. */

@@ -12,12 +12,13 @@
 enum { HEAP_FILTER_BITS = 22 };
 extern INTERNAL _Atomic uint8_t heap_filter[1 << HEAP_FILTER_BITS];
 
-/* About 50 bytes of heap to a cell, and neighbours in neighbouring cells, so that the filter takes
- * a fiftieth of the cache that the heap does. The multiplier is 2^36 times an irrational number,
- * which keeps aligned arenas from falling on the same cells. */
+/* About 200 bytes of heap to a cell, and neighbours in neighbouring cells, so that the filter takes
+ * little of the cache. With 50, a free waited for it too often; with 800, it said "perhaps" too
+ * often. The multiplier is 2^34 times an irrational number, which keeps aligned arenas from falling
+ * on the same cells. */
 ALWAYS_INLINE _Atomic uint8_t *heap_filter_cell(uint64_t key)
 {
-    return &heap_filter[(key * UINT64_C(0x13c6ef372f)) >> (64 - HEAP_FILTER_BITS)];
+    return &heap_filter[(key * UINT64_C(0x4f1bbcdcb)) >> (64 - HEAP_FILTER_BITS)];
 }
 
 ALWAYS_INLINE bool heap_may_be_sampled(uint64_t key)
