@@ -18,8 +18,10 @@ def shares(host, command, unit_ms):
     host.run(host.linked_program("timers/shares.c"), f"{command},metrics=out.metrics", unit_ms)
 
 
-@pytest.mark.parametrize("interval, unit_ms", [("1ms", 150), ("10ms", 300)])
-def test_threads_show_their_shares_with_whole_stacks(host, interval, unit_ms):
+@pytest.mark.parametrize("interval", ["1ms", "10ms"])
+def test_threads_show_their_shares_with_whole_stacks(host, interval):
+    # A thread's last few kernel ticks may be [unsampled], however long it ran.
+    unit_ms = 600
     shares(host, f"cpu={interval},file=out.collapsed", unit_ms)
     stacks, counters = host.stacks("out.collapsed"), host.counters("out.metrics")
     for name, units in ("one", 1), ("two", 2), ("four", 4):

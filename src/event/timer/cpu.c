@@ -110,6 +110,9 @@ bool cpu_settle(struct timed_thread *thread, struct cpu_grace *grace)
     uint64_t now_ns;
     /* A clock that went back is that of a new thread with the same id. */
     if (!task_cpu_ns(thread->tid, &now_ns) || now_ns < thread->settled_ns) {
+        /* Ticks that an earlier look let pass as on their way will now never come. */
+        if (thread->role != ROLE_AGENT)
+            record_lost_ticks(thread, count_ticks_due(thread, thread->settled_ns));
         if (thread->ticks_counted > 0)
             explain_up_to(thread, next_tick_ns(thread) - period_ns);
         return false;

@@ -80,6 +80,7 @@ FRAME void bare_clone(void)
     while (clock_ns(CLOCK_PROCESS_CPUTIME_ID) - clock_ns(CLOCK_THREAD_CPUTIME_ID) < 300 * MS)
         burn(1);
     is_done = true;
+    nap(50); /* so that it is gone before the report */
 }
 
 static pthread_key_t key;
