@@ -58,7 +58,8 @@ def test_a_perf_map_names_nodes_frames(host, mode):
     functions = [frame.split()[0].split(":")[-1].lstrip("~^*+")
                  for frame in stack if "jit.js" in frame]
     assert functions[-3:] == json.loads(trace)[2::-1] == ["outermost", "caller", "leak"]
-    assert stack[0] == "_start"
+    # Each program gets a root frame if chance has given the shell a sample too.
+    assert stack[0] == "_start" or stack[:2] == (f"[node pid={pid}]", "_start")
 
 
 @needs_debian_binaries
