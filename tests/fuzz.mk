@@ -28,3 +28,20 @@ $(BUILD)/%_fuzz: $(BUILD)/obj/tests/fuzz/%_fuzz.o $(FUZZ_SUPPORT) $(BUILD)/inter
 
 $(BUILD)/obj/tests/fuzz/%.o: WARNINGS += -Wno-missing-prototypes
 -include $(wildcard $(BUILD)/obj/tests/fuzz/*.d $(BUILD)/obj/tests/fuzz/support/*.d)
+
+REPORT_SEEDS := $(BUILD)/fuzz/corpus/report-seeds
+fuzz-load fuzz-saved_body: $(REPORT_SEEDS)
+
+$(REPORT_SEEDS): tests/fuzz/report_seeds.py tests/native/support/recordings.py
+	$(PYTHON) -B $< $(@D)
+	@touch $@
+
+SYMBOL_SEEDS := $(BUILD)/fuzz/corpus/symbol-seeds
+fuzz-elf fuzz-dwarf fuzz-inflate fuzz-demangle fuzz-perf_map: $(SYMBOL_SEEDS)
+
+$(SYMBOL_SEEDS): tests/fuzz/symbol_seeds.py tests/fuzz/symbol_seed.cpp
+	$(PYTHON) -B $< $(@D)
+	@touch $@
+
+# zlib is the reference for our inflater.
+$(BUILD)/inflate_fuzz: -lz

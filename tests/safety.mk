@@ -5,7 +5,7 @@ LONG_PYTEST = MAKEFLAGS= $(PYTHON) -B -m pytest -p no:cacheprovider -v -s --buil
 
 .PHONY: soak scale
 soak: all
-	SOAK_SECONDS=$(SOAK_SECONDS) $(LONG_PYTEST) tests/native/test_chaos.py
+	SOAK_SECONDS=$(SOAK_SECONDS) $(LONG_PYTEST) tests/native/safety/test_chaos.py
 
 scale: all
-	FULL_SCALE=1 $(LONG_PYTEST) tests/native/test_scale.py
+	FULL_SCALE=1 $(LONG_PYTEST) tests/native/safety/test_scale.py

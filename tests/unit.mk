@@ -17,3 +17,6 @@ $(BUILD)/unit/%_test: $(BUILD)/obj/tests/unit/%_test.o $(UNIT_SUPPORT) $(BUILD)/
 $(BUILD)/obj/tests/unit/%.o: WARNINGS += -Wno-conversion -Wno-format-extra-args
 .PRECIOUS: $(BUILD)/obj/%.o
 -include $(wildcard $(BUILD)/obj/tests/unit/*.d $(BUILD)/obj/tests/unit/support/*.d)
+
+# zlib is the reference for our inflater.
+$(BUILD)/unit/symbol_inflate_test: -lz

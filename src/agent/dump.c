@@ -8,10 +8,10 @@
 #include "event/sources.h"
 #include "hook/loader.h"
 #include "recording/log.h"
-#include "report/output_file.h"
+#include "report/output/output_file.h"
 #include "report/report.h"
-#include "report/resolve.h"
 #include "report/resolve/process.h"
+#include "report/resolve/resolve.h"
 
 /* Where the files of a loop= have got to. */
 static struct series {

@@ -5,8 +5,8 @@
 #ifndef AGENT_DUMP_H
 #define AGENT_DUMP_H
 
-#include "agent/command.h"
 #include "base/buffer.h"
+#include "command/command.h"
 
 struct dump {
     const struct command *options; /* without a file, the report is appended to the reply */

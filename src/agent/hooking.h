@@ -3,7 +3,7 @@
 #ifndef AGENT_HOOKING_H
 #define AGENT_HOOKING_H
 
-#include "agent/command.h"
+#include "command/command.h"
 #include "hook/hooks.h"
 #include "recording/frame.h"
 

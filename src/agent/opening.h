@@ -3,7 +3,7 @@
 #ifndef AGENT_OPENING_H
 #define AGENT_OPENING_H
 
-#include "agent/command.h"
+#include "command/command.h"
 #include "recording/recording.h"
 
 /* The recording is running, but no lane leads to it yet. */

@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/sys.h"
-#include "report/output_file.h"
+#include "report/output/output_file.h"
 #include "report/report.h"
 
 static int place_in(struct arena *arena, const char *directory, char pattern[PATH_MAX],

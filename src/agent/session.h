@@ -8,7 +8,7 @@
 
 #include <sys/types.h>
 
-#include "agent/command.h"
+#include "command/command.h"
 #include "recording/recording.h"
 
 /* Where a start came from. */

@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
-#include "agent/command_values.h"
 #include "base/sys.h"
 #include "cli/inject/inject.h"
+#include "command/values.h"
 
 static const struct option_name {
     const char *long_name;

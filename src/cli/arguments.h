@@ -4,8 +4,8 @@
 
 #include <sys/types.h>
 
-#include "agent/command.h"
 #include "base/arena.h"
+#include "command/command.h"
 
 enum option {
     OPTION_COMMAND = 1 << 0,

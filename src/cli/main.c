@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "agent/command_values.h"
 #include "cli/arguments.h"
 #include "cli/messages.h"
+#include "command/values.h"
 
 static const struct subcommand *const subcommands[] = {
     &run_subcommand,    &attach_subcommand, &dump_subcommand,   &top_subcommand,

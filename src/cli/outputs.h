@@ -6,7 +6,7 @@
 
 #include "base/buffer.h"
 #include "cli/arguments.h"
-#include "report/output_file.h"
+#include "report/output/output_file.h"
 #include "report/profile.h"
 
 struct output {

@@ -10,7 +10,7 @@
 #ifndef EVENT_SOURCE_H
 #define EVENT_SOURCE_H
 
-#include "agent/command.h"
+#include "command/command.h"
 #include "hook/hooks.h"
 
 struct event_source {

@@ -3,7 +3,7 @@
 #ifndef EVENT_SOURCES_H
 #define EVENT_SOURCES_H
 
-#include "agent/command.h"
+#include "command/command.h"
 #include "hook/hooks.h"
 
 /* Once, before the first scan. */

@@ -11,7 +11,7 @@
 #include "base/sys.h"
 #include "hook/mapped_path.h"
 #include "recording/modules.h"
-#include "unwind/safe_read.h"
+#include "unwind/memory/safe_read.h"
 
 /* Static, because a signal handler's stack may be tiny. */
 struct workspace {

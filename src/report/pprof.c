@@ -1,11 +1,11 @@
 /* pprof's profile.proto, gzipped. It is fully symbolised, so pprof needs none of the binaries. */
-#include "report/deflate.h"
+#include "report/codec/deflate.h"
+#include "report/codec/wire.h"
 #include "report/formats.h"
 #include "report/printable.h"
 #include "report/quantity.h"
 #include "report/remarks.h"
 #include "report/tally.h"
-#include "report/wire.h"
 
 enum {
     PROFILE_SAMPLE_TYPE = 1,

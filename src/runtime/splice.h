@@ -6,7 +6,7 @@
 #ifndef RUNTIME_SPLICE_H
 #define RUNTIME_SPLICE_H
 
-#include "agent/command.h"
+#include "command/command.h"
 #include "recording/lane.h"
 #include "runtime/registry.h"
 

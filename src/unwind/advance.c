@@ -1,5 +1,5 @@
 /* One step of a walk, of any kind: chooses the way to the caller, and checks where it leads. */
-#include "unwind/recover.h"
+#include "unwind/infer/recover.h"
 
 enum { MOST_STACK_SWITCHES = 64, LEAST_STACK_DISTANCE = 4096 };
 

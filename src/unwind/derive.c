@@ -2,10 +2,10 @@
 
 #include "unwind/cfi/cfi_expression.h"
 #include "unwind/claims.h"
-#include "unwind/landmarks.h"
-#include "unwind/machine_code.h"
+#include "unwind/infer/landmarks.h"
+#include "unwind/infer/machine_code.h"
 #include "unwind/marks.h"
-#include "unwind/safe_read.h"
+#include "unwind/memory/safe_read.h"
 
 enum { WORD = sizeof(uintptr_t) };
 

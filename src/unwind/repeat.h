@@ -6,7 +6,7 @@
 #ifndef UNWIND_REPEAT_H
 #define UNWIND_REPEAT_H
 
-#include "unwind/memory.h"
+#include "unwind/memory/memory.h"
 
 enum { REPEAT_WORDS = 256 };
 

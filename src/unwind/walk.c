@@ -1,8 +1,8 @@
 /* Starts walks, and decides which frames they show. */
 #include "unwind/walk.h"
 
-#include "unwind/landmarks.h"
-#include "unwind/thread_stack.h"
+#include "unwind/infer/landmarks.h"
+#include "unwind/memory/thread_stack.h"
 #include "unwind/walker.h"
 
 int walk_init(void)

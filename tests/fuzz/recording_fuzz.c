@@ -8,7 +8,7 @@
 #include "recording/names.h"
 #include "recording/sites.h"
 #include "report/report.h"
-#include "report/resolve.h"
+#include "report/resolve/resolve.h"
 
 struct original {
     struct recording *recording;

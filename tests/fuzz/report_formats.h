@@ -5,7 +5,7 @@
 #include <assert.h>
 
 #include "report/diff.h"
-#include "report/load.h"
+#include "report/input/load.h"
 #include "report/printable.h"
 
 static size_t occurrences(const char *text, const char *part)

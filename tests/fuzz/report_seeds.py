@@ -2,7 +2,7 @@
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "native"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "native" / "support"))
 import recordings  # noqa: E402
 
 COLLAPSED = "# stacks\r\n[app pid=1];main;größe 12\n\nmain;operator new\t7.0\n"

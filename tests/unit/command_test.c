@@ -1,10 +1,10 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "agent/command.h"
-#include "agent/command_names.h"
 #include "base/buffer.h"
 #include "base/sys.h"
+#include "command/command.h"
+#include "command/names.h"
 #include "support/unit.h"
 
 static struct command command;

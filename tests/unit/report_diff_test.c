@@ -1,7 +1,7 @@
 #include <errno.h>
 
 #include "report/diff.h"
-#include "report/load.h"
+#include "report/input/load.h"
 #include "support/made_profile.h"
 
 /* The comparison, or the error. */

@@ -2,10 +2,10 @@
 #include <errno.h>
 
 #include "base/hash.h"
-#include "report/deflate.h"
-#include "report/load.h"
+#include "report/codec/deflate.h"
+#include "report/codec/wire.h"
+#include "report/input/load.h"
 #include "report/saved/saved.h"
-#include "report/wire.h"
 #include "support/made_profile.h"
 #include "symbol/inflate.h"
 

@@ -1,4 +1,4 @@
-#include "unwind/instruction.h"
+#include "unwind/infer/instruction.h"
 
 #include "cpu_frame.h"
 

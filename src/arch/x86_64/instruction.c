@@ -1,7 +1,7 @@
-#include "unwind/instruction.h"
+#include "unwind/infer/instruction.h"
 
 #include "encoding.h"
-#include "unwind/safe_read.h"
+#include "unwind/memory/safe_read.h"
 
 enum { WORD = 8, PUSH_FROM_RIP = 0x35ff, PUSH_FROM_RIP_SIZE = 6 };
 

@@ -1,7 +1,7 @@
 #include "cli/inject/frames.h"
 
 #include "unwind/derive.h"
-#include "unwind/machine_code.h"
+#include "unwind/infer/machine_code.h"
 #include "unwind/step.h"
 
 enum {

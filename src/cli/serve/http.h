@@ -3,8 +3,8 @@
 #ifndef CLI_SERVE_HTTP_H
 #define CLI_SERVE_HTTP_H
 
-#include "agent/command_values.h"
 #include "base/buffer.h"
+#include "command/values.h"
 
 enum { HTTP_REQUEST_LIMIT = 8192 };
 

@@ -4,8 +4,8 @@
 
 #include <netinet/in.h>
 
-#include "agent/command_values.h"
 #include "base/error.h"
+#include "command/values.h"
 
 #define LISTEN_DEFAULT "127.0.0.1:6060"
 

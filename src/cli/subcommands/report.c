@@ -6,7 +6,7 @@
 #include "cli/messages.h"
 #include "cli/outputs.h"
 #include "cli/subcommands/help_text.h"
-#include "report/load.h"
+#include "report/input/load.h"
 
 static int check_not_overwritten(const struct outputs *outputs, const char *input,
                                  struct error *error)

@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <sys/types.h>
 
-#include "agent/command.h"
+#include "command/command.h"
 #include "recording/handover.h"
 
 enum { COLLECTOR_PENDING_LIMIT = 64, COLLECTOR_POLL_LIMIT = COLLECTOR_PENDING_LIMIT + 1 };

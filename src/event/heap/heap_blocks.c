@@ -9,7 +9,7 @@
 #include "recording/live.h"
 #include "recording/log.h"
 #include "recording/timeline.h"
-#include "unwind/safe_read.h"
+#include "unwind/memory/safe_read.h"
 
 _Alignas(SMALLEST_PAGE) _Atomic uint8_t heap_filter[1 << HEAP_FILTER_BITS];
 static _Atomic bool filter_is_used;

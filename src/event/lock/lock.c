@@ -8,7 +8,7 @@
 #include "event/sampler.h"
 #include "event/source.h"
 #include "recording/log.h"
-#include "unwind/landmarks.h"
+#include "unwind/infer/landmarks.h"
 
 _Atomic uintptr_t lock_libc_start;
 _Atomic uintptr_t lock_libc_size;

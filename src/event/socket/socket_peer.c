@@ -4,7 +4,7 @@
 
 #include "base/sys.h"
 #include "recording/names.h"
-#include "unwind/safe_read.h"
+#include "unwind/memory/safe_read.h"
 
 /* Clients have a limit apart from services, so that a crowd of them cannot displace a database. */
 enum side { SIDE_SERVICE, SIDE_CLIENT, SIDE_COUNT };

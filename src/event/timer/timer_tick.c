@@ -9,7 +9,7 @@
 #include "event/timer/cpu.h"
 #include "event/timer/timer.h"
 #include "event/timer/timer_record.h"
-#include "unwind/safe_read.h"
+#include "unwind/memory/safe_read.h"
 
 /* One stack is needed for each thread that is inside a tick. Only touched pages cost memory. */
 enum { STACK_COUNT = 256, STACK_SIZE = 32 << 10 };

@@ -2,13 +2,13 @@
 #include <errno.h>
 
 #include "base/sys.h"
+#include "report/codec/wire.h"
 #include "report/formats.h"
 #include "report/jfr/jfr_events.h"
 #include "report/jfr/jfr_pools.h"
 #include "report/jfr/jfr_schema.h"
 #include "report/printable.h"
 #include "report/quantity.h"
-#include "report/wire.h"
 
 /* jdk.ExecutionSample has no weight, so every tick is an event of a dozen bytes. */
 enum { HEADER_SIZE = 68, CPU_TICK_LIMIT = 50000000 };

@@ -1,6 +1,6 @@
 #include "report/jfr/jfr_schema.h"
 
-#include "report/wire.h"
+#include "report/codec/wire.h"
 
 enum { FIELD_LIMIT = 12 };
 

@@ -6,7 +6,7 @@
 #define REPORT_RESOLVE_LOCATIONS_H
 
 #include "recording/layout.h"
-#include "report/resolve.h"
+#include "report/resolve/resolve.h"
 
 /* Where the names of some addresses are to be found: in a module, or in a perf map. */
 struct name_source {

@@ -1,7 +1,7 @@
 #include "report/resolve/mark.h"
 
 #include "recording/recording.h"
-#include "report/resolve.h"
+#include "report/resolve/resolve.h"
 
 static size_t mark_size(size_t site_count)
 {

@@ -3,9 +3,9 @@
 #ifndef REPORT_RESOLVE_PROCESS_H
 #define REPORT_RESOLVE_PROCESS_H
 
-#include "report/resolve.h"
 #include "report/resolve/mark.h"
 #include "report/resolve/reader.h"
+#include "report/resolve/resolve.h"
 
 struct time_span {
     uint64_t start_ns;

@@ -1,6 +1,6 @@
 #include "report/resolve/sites.h"
 
-#include "agent/command.h"
+#include "command/command.h"
 
 /* Stacks share their outer parts in a recording but not in a profile, so a hostile one could ask
  * for any amount of memory. A real one has far fewer frames for each of its bytes. */

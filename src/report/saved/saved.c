@@ -5,8 +5,8 @@
 #include <inttypes.h>
 
 #include "base/crc32.h"
-#include "report/deflate.h"
-#include "report/wire.h"
+#include "report/codec/deflate.h"
+#include "report/codec/wire.h"
 #include "symbol/inflate.h"
 
 /* The high bit and the line ending show when a transfer has treated the file as text. */

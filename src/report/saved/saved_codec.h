@@ -6,7 +6,7 @@
 #ifndef REPORT_SAVED_CODEC_H
 #define REPORT_SAVED_CODEC_H
 
-#include "report/wire.h"
+#include "report/codec/wire.h"
 
 struct codec {
     struct arena *arena;

@@ -4,7 +4,7 @@
 #define TESTS_MADE_RECORDING_H
 
 #include "recording/lane.h"
-#include "report/resolve.h"
+#include "report/resolve/resolve.h"
 
 /* Running, for the heap at interval 0, and connected to the lanes. */
 struct recording *made_recording(uint64_t capacity, bool keeps_log);

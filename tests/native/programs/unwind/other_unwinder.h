@@ -3,7 +3,7 @@
 #define UNWIND_OTHER_UNWINDER_H
 
 #include "shown_walk.h"
-#include "unwind/machine_code.h"
+#include "unwind/infer/machine_code.h"
 
 #if defined(LIBUNWIND)
 #define UNW_LOCAL_ONLY

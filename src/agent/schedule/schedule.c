@@ -1,0 +1,352 @@
+/* The agent's own threads. The keeper carries out timeout= and loop=, and starts and outlives the
+ * thread of the wall event.
+ *
+ * Both have every signal blocked. libc ends a process from whichever thread ends last, so the
+ * keeper leaves when the program's threads are gone, and the wall thread, which cannot reach the
+ * program's descriptors to flush them, always leaves before it. */
+#include "agent/schedule/schedule.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "agent/actions.h"
+#include "agent/notice.h"
+#include "base/sys.h"
+#include "base/tasks.h"
+#include "event/source.h"
+#include "event/timer/timer.h"
+#include "event/timer/timer_record.h"
+#include "event/timer/wall.h"
+
+enum {
+    LONELINESS_CHECK_NS = 100 * NS_PER_MS,
+    /* Short, since whoever has the control lock may be waiting for the keeper to leave. */
+    TURN_PATIENCE_NS = NS_PER_MS,
+    LEAVING_PATIENCE_NS = 200 * NS_PER_MS,
+    /* Long, since the keeper may be writing a file, and the program's call would fail. */
+    STEPPING_ASIDE_SECONDS = 30,
+    LEAVING_STEP_NS = 50 * NS_PER_US,
+    SMALLEST_STACK = 1 << 20,
+};
+
+struct plan {
+    uint32_t shift;
+    pid_t process;
+    uint64_t start_ns;
+    uint64_t keeper_start_ns; /* later, if the threads have stepped aside */
+    uint64_t end_ns;          /* or SYS_NO_DEADLINE */
+    uint64_t loop_ns;         /* or 0 */
+    uint64_t wall_ns;         /* or 0 */
+    sigset_t program_mask;
+};
+
+/* Each start and stop begins a new shift, and the threads of the one before leave. */
+static _Atomic uint32_t shift;
+static struct plan next_plan;
+static _Atomic uint32_t keepers;
+static _Atomic pid_t last_keeper;
+
+static bool is_in_fork_handler;
+/* start_keeper, the one function beyond the safe ones that hooks are meant to reach. */
+static void (*start_keeper_from_hook)(void);
+static THREAD_LOCAL struct {
+    bool is_in_hooked_fork;
+    bool owes_keeper;
+} self;
+
+static void end_shift(void)
+{
+    shift++;
+    sys_wake(&shift, INT32_MAX);
+}
+
+static void report_no_thread(void)
+{
+    record_trouble(
+        COUNTER_HELPER_THREADS_FAILED,
+        "The agent could not start a thread, so wall, timeout= and loop= had no effect.");
+}
+
+/* The stack is a usual one, as the program's exit handlers may come to run on it. */
+static bool start_thread(pthread_t *thread, void *(*routine)(void *), void *argument)
+{
+    pthread_attr_t options;
+    size_t size = 0;
+    pthread_attr_init(&options);
+    pthread_attr_getstacksize(&options, &size);
+    pthread_attr_setstacksize(&options, max_u64(size, SMALLEST_STACK));
+    int result = pthread_create(thread, &options, routine, argument);
+    pthread_attr_destroy(&options);
+    if (result != 0)
+        report_no_thread();
+    return result == 0;
+}
+
+static void introduce(const char *name)
+{
+    SYS_CALL(SYS_prctl, PR_SET_NAME, name);
+    timers_welcome(ROLE_AGENT, 0);
+}
+
+static void *watch_wall(void *argument)
+{
+    const struct plan *plan = argument;
+    introduce("hookprof-wall");
+    wall_watch(&shift, plan->shift, plan->wall_ns, plan->keeper_start_ns);
+    return NULL;
+}
+
+struct duty {
+    const struct plan *plan;
+    control_job *action;
+    bool had_turn;
+};
+
+/* The reply is written under the lock, or an exit could cut it off. */
+static int do_duty(void *context, struct buffer *reply, struct error *error)
+{
+    struct duty *duty = context;
+    duty->had_turn = true;
+    int result = shift == duty->plan->shift ? duty->action(NULL, reply, error) : 0;
+    if (result == 0)
+        notice_write((struct bytes){(const uint8_t *)reply->data, reply->size});
+    return result;
+}
+
+/* A series that cannot be written says so once, not every period. Returns whether it failed. */
+static bool carry_out(const struct plan *plan, control_job *action, bool failed_last_time)
+{
+    struct duty duty = {plan, action, false};
+    struct reply reply;
+    struct error error;
+    int result;
+    do {
+        result = control_run(do_duty, &duty, TURN_PATIENCE_NS, &reply, &error);
+        arena_release(&reply.arena);
+    } while (!duty.had_turn && result == -EBUSY && shift == plan->shift);
+    bool failed = duty.had_turn && result < 0;
+    if (failed && !failed_last_time)
+        notice_line(error.message);
+    return failed;
+}
+
+static bool program_has_ended(uint32_t own_threads)
+{
+    /* The main thread stays on the list, and an emulator has a thread of its own. */
+    return tasks_main_has_ended() && tasks_count() <= own_threads + 1 + tasks_are_emulated();
+}
+
+/* A period that was missed, because writing took longer, joins the next. */
+static uint64_t next_period_end(const struct plan *plan)
+{
+    if (plan->loop_ns == 0)
+        return SYS_NO_DEADLINE;
+    uint64_t periods = (sys_monotonic_ns() - plan->start_ns) / plan->loop_ns + 1;
+    return plan->start_ns + periods * plan->loop_ns;
+}
+
+static void follow(const struct plan *plan, uint32_t own_threads)
+{
+    uint64_t period_end_ns = next_period_end(plan);
+    bool failed = false;
+    while (shift == plan->shift && !program_has_ended(own_threads)) {
+        uint64_t now_ns = sys_monotonic_ns();
+        if (now_ns >= plan->end_ns) {
+            carry_out(plan, action_time_out, false);
+            return;
+        }
+        if (now_ns >= period_end_ns) {
+            failed = carry_out(plan, action_end_period, failed);
+            period_end_ns = next_period_end(plan);
+        }
+        uint64_t due_ns = min_u64(plan->end_ns, period_end_ns);
+        sys_wait_while(&shift, plan->shift, min_u64(due_ns, now_ns + LONELINESS_CHECK_NS));
+        timers_look_around();
+    }
+}
+
+static void keep(const struct plan *plan)
+{
+    pthread_t wall_thread;
+    introduce("hookprof");
+    sampling_suspend();
+    bool has_wall = plan->wall_ns && start_thread(&wall_thread, watch_wall, (void *)plan);
+    follow(plan, 1 + has_wall);
+    uint32_t own_shift = plan->shift;
+    atomic_compare_exchange_strong(&shift, &own_shift, own_shift + 1);
+    sys_wake(&shift, INT32_MAX);
+    if (has_wall)
+        pthread_join(wall_thread, NULL);
+    sampling_unsuspend();
+}
+
+static void *run_keeper(void *own_shift)
+{
+    last_keeper = sys_gettid();
+    /* The plan is rewritten only after the shift has changed. */
+    struct plan plan = next_plan;
+    atomic_thread_fence(memory_order_acquire);
+    if (shift == (uintptr_t)own_shift) {
+        keep(&plan);
+        if (program_has_ended(1))
+            pthread_sigmask(SIG_SETMASK, &plan.program_mask, NULL);
+    }
+    keepers--;
+    return NULL;
+}
+
+static void start_keeper(void)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    next_plan.program_mask = before;
+    next_plan.process = sys_getpid();
+    next_plan.keeper_start_ns = sys_monotonic_ns();
+    pthread_t keeper;
+    last_keeper = 0;
+    keepers++;
+    if (start_thread(&keeper, run_keeper, (void *)(uintptr_t)next_plan.shift))
+        pthread_detach(keeper);
+    else
+        keepers--;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static void start_keeper_unnoticed(void)
+{
+    int saved_errno = errno;
+    sampling_suspend();
+    start_keeper_from_hook();
+    sampling_unsuspend();
+    errno = saved_errno;
+}
+
+void schedule_before_fork(void)
+{
+    self.is_in_hooked_fork = true;
+}
+
+/* A fork handler cannot start a thread: the allocator's own handler may be yet to run. So the
+ * child's keeper is started when the call that forked is about to return, and libc has just made
+ * pthread_create ready for use. */
+int schedule_forked(int result)
+{
+    self.is_in_hooked_fork = false;
+    if (self.owes_keeper) {
+        self.owes_keeper = false;
+        start_keeper_unnoticed();
+    }
+    return result;
+}
+
+static bool has_keeper(void)
+{
+    uint64_t unused;
+    return keepers > 0 || (last_keeper && task_cpu_ns(last_keeper, &unused));
+}
+
+/* The child of a vfork shares our memory, but not our threads. */
+static bool has_threads_here(void)
+{
+    return keepers > 0 && next_plan.process == sys_getpid();
+}
+
+pid_t schedule_keeper(void)
+{
+    while (has_threads_here() && !last_keeper)
+        sys_sleep_ns(LEAVING_STEP_NS);
+    return has_threads_here() ? last_keeper : 0;
+}
+
+static bool has_other_threads_than(uint32_t agents)
+{
+    uint32_t count = tasks_count();
+    return count > agents + 1 && count > agents + 1 + tasks_are_emulated();
+}
+
+bool schedule_step_aside(void)
+{
+    if (!has_threads_here() || has_other_threads_than(next_plan.wall_ns ? 2 : 1))
+        return false;
+    /* Always a step, so that schedule_come_back can tell if a stop has made one too. */
+    end_shift();
+    uint64_t deadline_ns = sys_monotonic_ns() + (uint64_t)STEPPING_ASIDE_SECONDS * NS_PER_SECOND;
+    while (has_keeper() && sys_monotonic_ns() < deadline_ns)
+        sys_sleep_ns(LEAVING_STEP_NS);
+    /* A thread that has been joined stays on the kernel's list for a moment. */
+    deadline_ns = sys_monotonic_ns() + LEAVING_PATIENCE_NS;
+    while (has_other_threads_than(0) && sys_monotonic_ns() < deadline_ns)
+        sys_sleep_ns(LEAVING_STEP_NS);
+    return true;
+}
+
+void schedule_come_back(void)
+{
+    /* Otherwise the profile has timed out meanwhile. */
+    if (shift != next_plan.shift + 1)
+        return;
+    next_plan.shift = ++shift;
+    start_keeper_unnoticed();
+}
+
+static bool is_wanted(const struct command *command)
+{
+    return command->timeout_ns || command->loop_ns || event_set_has(&command->events, EVENT_WALL);
+}
+
+static int prepare(const struct command *command, struct error *error)
+{
+    (void)command;
+    (void)error;
+    is_in_fork_handler = false;
+    return 0;
+}
+
+static void start(const struct command *command)
+{
+    const struct event_set *events = &command->events;
+    start_keeper_from_hook = start_keeper;
+    next_plan.shift = ++shift;
+    next_plan.start_ns = sys_monotonic_ns();
+    next_plan.loop_ns = command->loop_ns;
+    next_plan.wall_ns = event_set_has(events, EVENT_WALL) ? events->interval[EVENT_WALL] : 0;
+    /* A child stops when its parent does. */
+    if (!is_in_fork_handler)
+        next_plan.end_ns =
+            command->timeout_ns ? next_plan.start_ns + command->timeout_ns : SYS_NO_DEADLINE;
+    if (!is_in_fork_handler)
+        start_keeper();
+    /* qemu-user may abort when the child of a threaded process starts a thread. */
+    else if (self.is_in_hooked_fork && !tasks_are_emulated())
+        self.owes_keeper = true;
+    else
+        report_no_thread();
+}
+
+/* Waits, so that the caller finds the process with the threads that it had before. */
+static void stop(void)
+{
+    end_shift();
+    uint64_t deadline_ns = sys_monotonic_ns() + LEAVING_PATIENCE_NS;
+    while (last_keeper != sys_gettid() && has_keeper() && sys_monotonic_ns() < deadline_ns)
+        sys_sleep_ns(LEAVING_STEP_NS);
+}
+
+static void after_fork_in_child(void)
+{
+    is_in_fork_handler = true;
+    keepers = 0;
+    last_keeper = 0;
+}
+
+const struct event_source schedule_source = {
+    .is_wanted = is_wanted,
+    .hooks = &schedule_hooks,
+    .prepare = prepare,
+    .start = start,
+    .stop = stop,
+    .after_fork_in_child = after_fork_in_child,
+};

@@ -1,0 +1,72 @@
+/* The calls that lose the agent's threads, or that those threads would get in the way of. */
+#include <sched.h>
+
+#include "agent/schedule/schedule.h"
+#include "base/sys.h"
+
+typedef uintptr_t word; /* only passes through */
+
+DEFINE_HOOK(fork, , pid_t, (void), schedule_before_fork(); return schedule_forked(real()))
+DEFINE_HOOK(daemon, , int, (word a, word b), schedule_before_fork();
+            return schedule_forked(real(a, b)))
+DEFINE_HOOK(forkpty, , pid_t, (word a, word b, word c, word d), schedule_before_fork();
+            return schedule_forked(real(a, b, c, d)))
+
+static int come_back_after(int result)
+{
+    schedule_come_back();
+    return result;
+}
+
+#define DEFINE_LONELY_HOOK(name, needs_solitude, parameters, arguments)                            \
+    DEFINE_HOOK(name, , int, parameters,                                                           \
+                return (needs_solitude) && schedule_step_aside() ? come_back_after(real arguments) \
+                                                                 : real arguments)
+
+/* The kernel refuses these to a process with several threads. */
+DEFINE_LONELY_HOOK(unshare, flags &(CLONE_NEWUSER | CLONE_THREAD | CLONE_SIGHAND | CLONE_VM),
+                   (int flags), (flags))
+DEFINE_LONELY_HOOK(setns, kinds == 0 || kinds & (CLONE_NEWUSER | CLONE_NEWNS), (int fd, int kinds),
+                   (fd, kinds))
+
+/* The first 32 effective ones, among them those for ids. Negative if they cannot be read. */
+static int64_t capabilities_of(pid_t tid)
+{
+    enum { VERSION_3 = 0x20080522, WORDS = 6 };
+    int32_t header[] = {VERSION_3, tid};
+    uint32_t sets[WORDS] = {0};
+    long result = SYS_CALL(SYS_capget, header, sets);
+    return result < 0 ? result : sets[0];
+}
+
+/* libc repeats a change of ids on every thread, and ends the process if they do not all fare
+ * alike. Capabilities are each thread's own, so the program may have changed only its own. */
+static bool may_fare_differently(void)
+{
+    pid_t keeper = schedule_keeper();
+    return keeper && capabilities_of(keeper) != capabilities_of(0);
+}
+
+#define DEFINE_ID_HOOK(name, parameters, arguments) \
+    DEFINE_LONELY_HOOK(name, may_fare_differently(), parameters, arguments)
+
+DEFINE_ID_HOOK(setuid, (word a), (a))
+DEFINE_ID_HOOK(setgid, (word a), (a))
+DEFINE_ID_HOOK(seteuid, (word a), (a))
+DEFINE_ID_HOOK(setegid, (word a), (a))
+DEFINE_ID_HOOK(setreuid, (word a, word b), (a, b))
+DEFINE_ID_HOOK(setregid, (word a, word b), (a, b))
+DEFINE_ID_HOOK(setresuid, (word a, word b, word c), (a, b, c))
+DEFINE_ID_HOOK(setresgid, (word a, word b, word c), (a, b, c))
+DEFINE_ID_HOOK(setgroups, (word a, word b), (a, b))
+DEFINE_ID_HOOK(initgroups, (word a, word b), (a, b))
+
+static const struct hook hooks[] = {
+    HOOK(fork, 0),      HOOK(daemon, 0),    HOOK(forkpty, 0),    HOOK(unshare, 0),
+    HOOK(setns, 0),     HOOK(setuid, 0),    HOOK(setgid, 0),     HOOK(seteuid, 0),
+    HOOK(setegid, 0),   HOOK(setreuid, 0),  HOOK(setregid, 0),   HOOK(setresuid, 0),
+    HOOK(setresgid, 0), HOOK(setgroups, 0), HOOK(initgroups, 0),
+};
+
+struct hook_family schedule_hooks = {
+    .hooks = hooks, .count = COUNT_OF(hooks), .follows_dlsym = true};

@@ -1,0 +1,348 @@
+#include "command/command.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/sys.h"
+#include "command/names.h"
+
+struct item {
+    struct word whole;
+    struct word name;
+    struct word value;
+    bool has_value;
+};
+
+struct parser {
+    struct command *command;
+    struct error *error;
+    struct item item;
+    /* The items that made each exclusive choice, to name both sides of a conflict. */
+    struct word action, format, value;
+    struct item interval;    /* interval=, which waits until all the events are known */
+    int interval_event;      /* the first event=, or -1 */
+    unsigned have_intervals; /* bit (1 << event) if it was given one of its own */
+};
+
+struct limits {
+    enum amount_kind kind;
+    uint64_t smallest;
+    uint64_t largest;
+    const char *in_words;
+};
+
+#define HOUR (UINT64_C(3600) * NS_PER_SECOND)
+
+static const struct {
+    uint64_t usual;
+    struct limits limits;
+} intervals[EVENT_KIND_COUNT] = {
+    [EVENT_HEAP] = {INTERVAL_ADAPTIVE, {AMOUNT_BYTES, 0, HEAP_INTERVAL_LARGEST, "0 to 16g"}},
+    [EVENT_MMAP] = {0, {AMOUNT_BYTES, 0, 0, "0 alone, as every mapping is recorded"}},
+    [EVENT_SOCKET] = {INTERVAL_ADAPTIVE, {AMOUNT_INTERVAL, 0, HOUR, "0 to 3600s"}},
+    [EVENT_CPU] = {10 * NS_PER_MS, {AMOUNT_INTERVAL, 10 * NS_PER_US, HOUR, "10us to 3600s"}},
+    [EVENT_WALL] = {50 * NS_PER_MS, {AMOUNT_INTERVAL, 10 * NS_PER_US, HOUR, "10us to 3600s"}},
+    [EVENT_LOCK] = {10 * NS_PER_US, {AMOUNT_INTERVAL, 0, HOUR, "0 to 3600s"}},
+};
+static const struct limits depths = {AMOUNT_NUMBER, 1, DEPTH_LIMIT, "1 to 65536"};
+static const struct limits durations = {AMOUNT_DURATION, NS_PER_MS, 24 * HOUR * 3650,
+                                        "1ms to 3650d"};
+static const struct limits memory_limits = {AMOUNT_BYTES, MEMLIMIT_SMALLEST, MEMLIMIT_LARGEST,
+                                            "1m to 60g"};
+static const struct limits descriptors = {AMOUNT_NUMBER, 0, INT_MAX, "0 to 2147483647"};
+
+/* For "%.*s": cut so that the rest of a message still fits. */
+#define SHOWN(word) (int)min_u64((word).length, 100), (word).start
+
+static int bad_item(const struct parser *parser, const char *reason, const char *detail)
+{
+    return fail(parser->error, -EINVAL, "'%.*s': %s%s", SHOWN(parser->item.whole), reason, detail);
+}
+
+static int read_amount(const struct parser *parser, const struct limits *limits, uint64_t *amount)
+{
+    int result = amount_parse(parser->item.value, limits->kind, amount);
+    if (result == -EINVAL)
+        return bad_item(parser, "expected ", amount_description(limits->kind));
+    if (result < 0 || *amount < limits->smallest || *amount > limits->largest)
+        return bad_item(parser, "out of range; it takes ", limits->in_words);
+    return 0;
+}
+
+/* Returns the keyword's number, or a negative errno. */
+static int read_keyword(const struct parser *parser, const struct keyword *table)
+{
+    const struct item *item = &parser->item;
+    const struct keyword *keyword = keyword_find(table, item->value);
+    if (keyword)
+        return keyword->number;
+    char choices[128];
+    keyword_list(table, choices, sizeof choices);
+    return fail(parser->error, -EINVAL, "'%.*s': unknown value; did you mean '%s'? It takes %s",
+                SHOWN(item->whole), keyword_nearest(table, item->value), choices);
+}
+
+static int read_text(const struct parser *parser, char *text, size_t capacity)
+{
+    struct word value = parser->item.value;
+    if (value.length >= capacity)
+        return fail(parser->error, -EINVAL, "'%.*s...': longer than %zu bytes",
+                    SHOWN(parser->item.whole), capacity - 1);
+    memcpy(text, value.start, value.length);
+    text[value.length] = '\0';
+    return 0;
+}
+
+/* Notes that this item made a choice. It may repeat an earlier one, but not differ from it. */
+static int claim(const struct parser *parser, struct word *chooser, bool differs, const char *what)
+{
+    if (chooser->start && differs)
+        return fail(parser->error, -EINVAL, "'%.*s' conflicts with '%.*s': name one %s",
+                    SHOWN(parser->item.whole), SHOWN(*chooser), what);
+    *chooser = parser->item.whole;
+    return 0;
+}
+
+static int set_action(struct parser *parser, enum action action)
+{
+    int result = claim(parser, &parser->action, parser->command->action != action, "action");
+    parser->command->action = action;
+    return result;
+}
+
+static int set_format(struct parser *parser, enum report_format format)
+{
+    struct report_options *report = &parser->command->report;
+    int result = claim(parser, &parser->format, report->format != format, "format");
+    report->format = format;
+    return result;
+}
+
+static int set_value(struct parser *parser, enum report_value value)
+{
+    struct report_options *report = &parser->command->report;
+    int result = claim(parser, &parser->value, report->value != value, "value to show");
+    report->value = value;
+    parser->command->names_value = true;
+    return result;
+}
+
+static void add_event(struct event_set *events, enum event_kind event)
+{
+    if (!event_set_has(events, event))
+        events->order[events->count++] = (uint8_t)event;
+}
+
+static int set_interval(struct parser *parser, enum event_kind event)
+{
+    uint64_t *interval = &parser->command->events.interval[event];
+    parser->have_intervals |= 1U << event;
+    if (intervals[event].usual == INTERVAL_ADAPTIVE && word_is(parser->item.value, "adaptive")) {
+        *interval = INTERVAL_ADAPTIVE;
+        return 0;
+    }
+    return read_amount(parser, &intervals[event].limits, interval);
+}
+
+static int add_pattern(const struct parser *parser, struct pattern_list *list)
+{
+    if (list->count == PATTERN_LIMIT)
+        return fail(parser->error, -EINVAL, "'%.*s': more than %d of these",
+                    SHOWN(parser->item.whole), PATTERN_LIMIT);
+    return read_text(parser, list->globs[list->count++], PATTERN_SIZE);
+}
+
+static int add_label(const struct parser *parser)
+{
+    struct word value = parser->item.value;
+    if (*value.start == '=' || !memchr(value.start, '=', value.length))
+        return bad_item(parser, "expected ", "label=KEY=GLOB");
+    return add_pattern(parser, &parser->command->report.labels);
+}
+
+static int apply_keyword_value(struct parser *parser, enum setting setting,
+                               const struct keyword *table)
+{
+    struct command *command = parser->command;
+    int number = read_keyword(parser, table);
+    if (number < 0)
+        return number;
+    if (setting == SET_FORMAT_BY_NAME)
+        return set_format(parser, (enum report_format)number);
+    if (setting == SET_VIEW) {
+        command->report.views |= 1U << number;
+    } else if (setting == SET_STACK_MODE) {
+        command->stack_mode = (enum stack_mode)number;
+    } else {
+        add_event(&command->events, (enum event_kind)number);
+        if (parser->interval_event < 0)
+            parser->interval_event = number;
+    }
+    return 0;
+}
+
+static int apply_number(struct parser *parser, enum setting setting)
+{
+    uint64_t number = 0;
+    int result = read_amount(parser, setting == SET_DEPTH ? &depths : &descriptors, &number);
+    if (result < 0)
+        return result;
+    if (setting == SET_TEXT_FORMAT)
+        return set_format(parser, FORMAT_TEXT);
+    if (setting == SET_DEPTH)
+        parser->command->depth = (uint32_t)number;
+    else
+        parser->command->recording_fd = (int)number;
+    return 0;
+}
+
+static int set_signal(const struct parser *parser)
+{
+    parser->command->signal = sampling_signal_parse(parser->item.value);
+    if (parser->command->signal == 0)
+        return bad_item(parser, "expected a signal that can carry samples, such as ",
+                        "SIGURG, SIGPROF or SIGRTMIN+3");
+    return 0;
+}
+
+static int apply_with_value(struct parser *parser, const struct keyword *name)
+{
+    struct command *command = parser->command;
+    switch (name->setting) {
+    case SET_EVENT:
+        add_event(&command->events, (enum event_kind)name->number);
+        return set_interval(parser, (enum event_kind)name->number);
+    case SET_INTERVAL:
+        parser->interval = parser->item;
+        return 0;
+    case SET_EVENT_BY_NAME:
+        return apply_keyword_value(parser, name->setting, command_events);
+    case SET_FORMAT_BY_NAME:
+        return apply_keyword_value(parser, name->setting, command_formats);
+    case SET_STACK_MODE:
+        return apply_keyword_value(parser, name->setting, command_stack_modes);
+    case SET_VIEW:
+        return apply_keyword_value(parser, name->setting, command_views);
+    case SET_TEXT_FORMAT:
+    case SET_DEPTH:
+    case SET_RECORDING_FD:
+        return apply_number(parser, name->setting);
+    case SET_FILE:
+        return read_text(parser, command->file, sizeof command->file);
+    case SET_METRICS:
+        return read_text(parser, command->metrics, sizeof command->metrics);
+    case SET_COLLECTOR:
+        return read_text(parser, command->collector, sizeof command->collector);
+    case SET_PATTERN:
+        return add_pattern(parser, (struct pattern_list *)((char *)command + name->number));
+    case SET_LABEL:
+        return add_label(parser);
+    case SET_TIMEOUT:
+        return read_amount(parser, &durations, &command->timeout_ns);
+    case SET_LOOP:
+        return read_amount(parser, &durations, &command->loop_ns);
+    case SET_MEMORY_LIMIT:
+        return read_amount(parser, &memory_limits, &command->memory_limit);
+    case SET_SIGNAL:
+        return set_signal(parser);
+    default:
+        return bad_item(parser, name->name, " takes no value");
+    }
+}
+
+static int apply_bare(struct parser *parser, const struct keyword *name)
+{
+    struct command *command = parser->command;
+    switch (name->setting) {
+    case SET_ACTION:
+    case SET_METRICS:
+        return set_action(parser, (enum action)name->number);
+    case SET_FORMAT:
+    case SET_TEXT_FORMAT:
+        return set_format(parser, (enum report_format)name->number);
+    case SET_VALUE:
+        return set_value(parser, (enum report_value)name->number);
+    case SET_FLAG:
+        *(bool *)((char *)command + name->number) = true;
+        return 0;
+    case SET_LIVE_VIEW:
+        command->report.views |= 1U << VIEW_LIVE;
+        return 0;
+    case SET_EVENT:
+        add_event(&command->events, (enum event_kind)name->number);
+        return 0;
+    default:
+        return bad_item(parser, name->name, " needs a value");
+    }
+}
+
+static struct item split_item(struct word whole)
+{
+    const char *equals = memchr(whole.start, '=', whole.length);
+    if (!equals)
+        return (struct item){.whole = whole, .name = whole};
+    size_t at = (size_t)(equals - whole.start);
+    return (struct item){whole, word_trimmed((struct word){whole.start, at}),
+                         word_trimmed((struct word){equals + 1, whole.length - at - 1}), true};
+}
+
+static int apply_item(struct parser *parser)
+{
+    const struct item *item = &parser->item;
+    if (item->name.length == 0)
+        return bad_item(parser, "expected ", "a name before '='");
+    const struct keyword *name = keyword_find(command_items, item->name);
+    if (!name)
+        return fail(parser->error, -EINVAL, "unknown option '%.*s'; did you mean '%s'?",
+                    SHOWN(item->name), keyword_nearest(command_items, item->name));
+    if (!item->has_value)
+        return apply_bare(parser, name);
+    if (item->value.length == 0)
+        return bad_item(parser, "expected ", "a value after '='");
+    return apply_with_value(parser, name);
+}
+
+/* interval= belongs to the first event=; failing that to cpu, and then to the first event. */
+static int apply_interval(struct parser *parser)
+{
+    const struct event_set *events = &parser->command->events;
+    enum event_kind event = event_set_has(events, EVENT_CPU) ? EVENT_CPU : events->order[0];
+    if (parser->interval_event >= 0)
+        event = (enum event_kind)parser->interval_event;
+    bool had_interval = parser->have_intervals & (1U << event);
+    uint64_t before = events->interval[event];
+    parser->item = parser->interval;
+    int result = set_interval(parser, event);
+    if (result == 0 && had_interval && events->interval[event] != before)
+        return bad_item(parser, "its event already has ", "another interval");
+    return result;
+}
+
+static void set_defaults(struct command *command)
+{
+    memset(command, 0, sizeof *command);
+    for (size_t event = 0; event < EVENT_KIND_COUNT; event++)
+        command->events.interval[event] = intervals[event].usual;
+    command->depth = DEPTH_DEFAULT;
+    command->memory_limit = MEMLIMIT_DEFAULT;
+    command->recording_fd = -1;
+}
+
+int command_parse(const char *text, struct command *command, struct error *error)
+{
+    struct parser parser = {.command = command, .error = error, .interval_event = -1};
+    set_defaults(command);
+    while (text && *text) {
+        size_t length = strcspn(text, ",");
+        parser.item = split_item(word_trimmed((struct word){text, length}));
+        int result = parser.item.whole.length > 0 ? apply_item(&parser) : 0;
+        if (result < 0)
+            return result;
+        text += length + (text[length] == ',');
+    }
+    command->names_event = command->events.count > 0;
+    if (!command->names_event)
+        add_event(&command->events, EVENT_CPU);
+    return parser.interval.has_value ? apply_interval(&parser) : 0;
+}

@@ -1,0 +1,59 @@
+/* The command string, parsed. It only reads text, so the agent and the command both use it.
+ * Not for hooks or signal handlers. */
+#ifndef COMMAND_COMMAND_H
+#define COMMAND_COMMAND_H
+
+#include <limits.h>
+
+#include "base/error.h"
+#include "recording/kinds.h"
+#include "report/options.h"
+
+enum action {
+    ACTION_NONE,
+    ACTION_START,
+    ACTION_STOP,
+    ACTION_RESUME,
+    ACTION_DUMP,
+    ACTION_STATUS,
+    ACTION_METRICS,
+    ACTION_VERSION,
+};
+
+enum stack_mode { CSTACK_DWARF, CSTACK_FP, CSTACK_VM, CSTACK_VMX, CSTACK_NO };
+
+enum { DEPTH_DEFAULT = 2048, DEPTH_LIMIT = 65536, COLLECTOR_SIZE = 128 };
+#define MEMLIMIT_DEFAULT (UINT64_C(256) << 20)
+#define MEMLIMIT_SMALLEST (UINT64_C(1) << 20)
+#define MEMLIMIT_LARGEST (UINT64_C(60) << 30)
+#define HEAP_INTERVAL_LARGEST (UINT64_C(16) << 30)
+
+/* About 22 KB: keep it off the stack of a host's thread. */
+struct command {
+    enum action action;
+    struct event_set events; /* cpu if none is named; intervals hold their defaults */
+    bool names_event;
+    bool names_value; /* total, count or samples */
+    bool no_free;
+    bool keeps_timed_events; /* `timed`: as for JFR output, whatever the format is */
+    enum stack_mode stack_mode;
+    uint32_t depth;
+    uint64_t memory_limit;
+    uint64_t timeout_ns; /* or 0 */
+    uint64_t loop_ns;    /* or 0 */
+    int signal;          /* or 0: the agent chooses */
+    char file[PATH_MAX]; /* as written; or "" */
+    char metrics[PATH_MAX];
+    struct pattern_list unhooked; /* nohook=GLOB: libraries to leave unpatched */
+    struct report_options report;
+
+    /* How `hookprof run` and `attach` get hold of recordings; see recording/handover.h. */
+    char collector[COLLECTOR_SIZE]; /* collector=ADDRESS; or "" */
+    int recording_fd;               /* recordingfd=N; or -1 */
+};
+
+/* Fills all of `command`; NULL is an empty string. Fails with -EINVAL, naming the item and the
+ * nearest valid one. */
+int command_parse(const char *text, struct command *command, struct error *error);
+
+#endif

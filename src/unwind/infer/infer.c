@@ -1,0 +1,273 @@
+#include "unwind/infer/infer.h"
+
+#include "cpu_frame.h"
+#include "unwind/memory/safe_read.h"
+
+enum {
+    WORD = sizeof(uintptr_t),
+    PUSHED_BY_CALL = CPU_HAS_LINK_REGISTER ? 0 : WORD,
+    STACK_ALIGNMENT = 16,
+    /* Together they keep a search that finds nothing to a few milliseconds. */
+    FARTHEST_FUNCTION_START = 4096,
+    MOST_SEARCH_STEPS = 1 << 14,
+    SECOND_THOUGHTS = 256,
+};
+
+/* Where a frame's parts are, all counted from the register that `base` names. */
+struct layout {
+    enum value_origin base;
+    int64_t cfa;
+    int64_t return_slot;
+    int64_t fp_slot;
+    bool saves_return;
+    bool saves_fp;
+};
+
+static bool make_rule(const struct layout *layout, struct rule *rule)
+{
+    int64_t fp_distance = layout->saves_fp ? layout->fp_slot - layout->return_slot : 0;
+    if (layout->cfa < 0 || layout->cfa > INT32_MAX || fp_distance != (int16_t)fp_distance ||
+        (layout->saves_return && (layout->return_slot < 0 || layout->return_slot >= layout->cfa)) ||
+        (layout->saves_fp && (layout->fp_slot < 0 || fp_distance == 0)) ||
+        (!layout->saves_return && layout->base != VALUE_FIRST_SP))
+        return false;
+    rule->kind = !layout->saves_return            ? RULE_LINK
+                 : layout->base == VALUE_FIRST_SP ? RULE_FROM_SP
+                                                  : RULE_FROM_FP;
+    rule->cfa_offset = (int32_t)layout->cfa;
+    rule->return_offset = (int32_t)layout->return_slot;
+    rule->fp_distance = (int16_t)fp_distance;
+    return true;
+}
+
+static bool rule_from_return(const struct code_path *path, struct rule *rule)
+{
+    struct value link = CPU_HAS_LINK_REGISTER
+                            ? path->link.content
+                            : (struct value){path->sp.offset, path->sp.origin, .is_loaded = true};
+    struct layout layout = {
+        .base = path->sp.origin,
+        .cfa = (int64_t)path->sp.offset + PUSHED_BY_CALL,
+        .return_slot = link.offset,
+        .fp_slot = path->fp.content.offset,
+        .saves_return = link.is_loaded,
+        .saves_fp = path->fp.content.is_loaded,
+    };
+    /* With no frame at one of its calls, the path has run past a call that never returns. */
+    bool left_function =
+        path->call_sp.origin == layout.base && path->call_sp.offset + PUSHED_BY_CALL >= layout.cfa;
+    return value_is_address(path->sp) && !left_function &&
+           link.origin == (link.is_loaded ? layout.base : VALUE_FIRST_LINK) &&
+           (layout.saves_fp ? path->fp.content.origin == layout.base
+                            : value_is(path->fp.content, VALUE_FIRST_FP, 0)) &&
+           make_rule(&layout, rule);
+}
+
+/* A computed jump right after the frame was taken down is a tail call, not a switch. */
+static bool leaves_function(const struct instruction *instruction, bool just_popped)
+{
+    return instruction->flow == FLOW_RETURN || instruction->flow == FLOW_TAIL_CALL ||
+           (instruction->flow == FLOW_COMPUTED_JUMP && just_popped);
+}
+
+bool infer_from_epilogue(struct path_explorer *explorer, struct memory *code, uintptr_t pc,
+                         bool interrupted, struct rule *rule)
+{
+    struct code_path path = code_path_at(pc);
+    if (!interrupted)
+        code_path_apply(&path, &(struct instruction){.flow = FLOW_CALL});
+    explorer_start(explorer, code, &path);
+    for (bool just_popped = false; explorer_next(explorer);) {
+        const struct instruction *instruction = &explorer->instruction;
+        if (leaves_function(instruction, just_popped)) {
+            path = explorer->path;
+            code_path_apply(&path, instruction);
+            if (rule_from_return(&path, rule))
+                return true;
+        }
+        just_popped = instruction->flow == FLOW_NEXT && instruction->sp_change > 0;
+    }
+    return false;
+}
+
+/* `path` began at the function's first instruction. */
+static bool rule_from_entry(const struct code_path *path, struct rule *rule)
+{
+    bool fp_is_base = path->fp.home.origin == VALUE_FIRST_SP &&
+                      value_is(path->fp.content, VALUE_FIRST_SP, path->fp.home.offset) &&
+                      (!CPU_HAS_LINK_REGISTER || path->sp.origin != VALUE_FIRST_SP);
+    struct value base = fp_is_base ? path->fp.content : path->sp;
+    /* A slot below the base has been popped again. */
+    struct layout layout = {
+        .base = fp_is_base ? VALUE_FIRST_FP : VALUE_FIRST_SP,
+        .cfa = PUSHED_BY_CALL - (int64_t)base.offset,
+        .return_slot = (int64_t)path->link.home.offset - base.offset,
+        .fp_slot = (int64_t)path->fp.home.offset - base.offset,
+        .saves_return = !CPU_HAS_LINK_REGISTER || (path->link.home.origin == VALUE_FIRST_SP &&
+                                                   path->link.home.offset >= base.offset),
+        .saves_fp = path->fp.home.origin == VALUE_FIRST_SP && path->fp.home.offset >= base.offset,
+    };
+    return base.origin == VALUE_FIRST_SP &&
+           (layout.saves_return || path->link.content.origin == VALUE_FIRST_LINK) &&
+           make_rule(&layout, rule);
+}
+
+/* Whether a function could make a call in this state. */
+static bool is_ready_to_call(const struct code_path *path)
+{
+    if (CPU_HAS_LINK_REGISTER)
+        return path->link.home.origin == VALUE_FIRST_SP;
+    if (path->sp.origin != VALUE_FIRST_SP)
+        return path->fp.home.origin == VALUE_FIRST_SP;
+    return (path->sp.offset - PUSHED_BY_CALL) % STACK_ALIGNMENT == 0;
+}
+
+/* A second prologue means that the path has run past a call that never returns. */
+static bool leaves_by_accident(const struct code_path *path, const struct instruction *instruction)
+{
+    return (instruction->flow == FLOW_CALL && !is_ready_to_call(path)) ||
+           (instruction->link.kind == ACCESS_STORE && path->link.content.origin == VALUE_UNKNOWN &&
+            instruction->fp.kind == ACCESS_STORE);
+}
+
+/* Leaves the state at `pc` in the explorer. A place inside the function that no path leads to is
+ * taken for a case of its switch, if it has one. */
+static bool follow_to(struct path_explorer *explorer, struct memory *code, uintptr_t start,
+                      uintptr_t pc)
+{
+    struct code_path *at = &explorer->path;
+    struct code_path at_switch = code_path_at(start);
+    bool has_switch = false;
+    bool surrounds_pc = false;
+    explorer_start(explorer, code, &at_switch);
+    while (explorer_next(explorer)) {
+        if (at->sp.origin == VALUE_FIRST_FP ||
+            (at->sp.origin == VALUE_FIRST_SP && at->sp.offset > 0))
+            return false;
+        if (at->pc == pc)
+            return true;
+        if (leaves_by_accident(at, &explorer->instruction)) {
+            explorer_abandon_path(explorer);
+        } else if (!value_is(at->sp, VALUE_FIRST_SP, 0) && is_ready_to_call(at)) {
+            surrounds_pc |= at->pc > pc;
+            if (explorer->instruction.flow == FLOW_COMPUTED_JUMP) {
+                at_switch = *at;
+                has_switch = true;
+            }
+        }
+    }
+    *at = at_switch;
+    at->pc = pc;
+    return has_switch && surrounds_pc;
+}
+
+/* Tells a function's start from the start of a block in its middle, by the next call. */
+static bool frame_is_whole(struct path_explorer *explorer, struct code_path path)
+{
+    explorer_start(explorer, explorer->code, &path);
+    while (explorer_next(explorer)) {
+        if (explorer->instruction.flow == FLOW_CALL)
+            return is_ready_to_call(&explorer->path);
+        if (explorer->instruction.flow == FLOW_RETURN)
+            return value_is(explorer->path.sp, VALUE_FIRST_SP, 0);
+    }
+    return is_ready_to_call(&path);
+}
+
+/* Where a function could start that follows the instruction at `address`, or 0. */
+static uintptr_t start_after(struct memory *code, uintptr_t address)
+{
+    struct instruction before;
+    struct instruction first;
+    if (!instruction_decode(code, address, &before) || before.flow == FLOW_NEXT ||
+        before.flow == FLOW_BRANCH || !instruction_decode(code, address + before.size, &first) ||
+        first.flow == FLOW_PADDING)
+        return 0;
+    return address + before.size;
+}
+
+static bool infer_from_start(struct path_explorer *explorer, bool interrupted, struct rule *rule)
+{
+    struct code_path path = explorer->path;
+    bool has_frame = !value_is(path.sp, VALUE_FIRST_SP, 0);
+    return (interrupted ? frame_is_whole(explorer, path) : has_frame && is_ready_to_call(&path)) &&
+           rule_from_entry(&path, rule);
+}
+
+static int64_t prologue_size(const struct rule *rule)
+{
+    return rule->kind == RULE_FROM_FP ? INT64_MAX : rule->cfa_offset;
+}
+
+/* How far before `pc` a function could start without leaving the code. */
+static uintptr_t room_before(struct memory *code, uintptr_t pc)
+{
+    uint8_t byte;
+    uintptr_t room = FARTHEST_FUNCTION_START;
+    if (range_holds(code->trusted, pc, 1))
+        room = pc - code->trusted.start + 1;
+    else if (!memory_read(code, pc - FARTHEST_FUNCTION_START, &byte, sizeof byte))
+        room = pc % SMALLEST_PAGE + 1;
+    return min_u64(room, FARTHEST_FUNCTION_START);
+}
+
+/* Bytes in or before a prologue can look like the start of a shorter one, so the search goes on a
+ * little after a find, and all the way if a single stray push would explain that find. */
+static bool infer_from_prologue(struct path_explorer *explorer, struct memory *code, uintptr_t pc,
+                                bool interrupted, struct rule *rule)
+{
+    int64_t longest = -1;
+    uint64_t steps = 0;
+    uintptr_t reach = room_before(code, pc);
+    for (uintptr_t back = CPU_INSTRUCTION_ALIGNMENT; back < reach && steps < MOST_SEARCH_STEPS;
+         back += CPU_INSTRUCTION_ALIGNMENT) {
+        uintptr_t start = start_after(code, pc - back);
+        if (start == 0 || start > pc)
+            continue;
+        struct rule found = *rule;
+        bool arrived = follow_to(explorer, code, start, pc);
+        steps += explorer->steps;
+        if (!arrived || !infer_from_start(explorer, interrupted, &found) ||
+            prologue_size(&found) <= longest)
+            continue;
+        *rule = found;
+        longest = prologue_size(rule);
+        if (CPU_INSTRUCTION_ALIGNMENT > 1)
+            break; /* no byte is ever misread */
+        if (longest > STACK_ALIGNMENT)
+            reach = min_u64(back + SECOND_THOUGHTS, reach);
+    }
+    return longest >= 0;
+}
+
+bool infer_rule(struct path_explorer *explorer, struct memory *code, uintptr_t pc, bool interrupted,
+                struct rule *rule)
+{
+    return infer_from_epilogue(explorer, code, pc, interrupted, rule) ||
+           infer_from_prologue(explorer, code, pc, interrupted, rule);
+}
+
+bool infer_fp_height(struct path_explorer *explorer, struct memory *code, uintptr_t start,
+                     uintptr_t pc, uintptr_t *height)
+{
+    const struct code_path *path = &explorer->path;
+    if (!follow_to(explorer, code, start, pc))
+        return false;
+    *height = (uintptr_t)((int64_t)path->fp.content.offset - path->sp.offset);
+    return path->sp.origin == VALUE_FIRST_SP && path->fp.content.origin == VALUE_FIRST_SP &&
+           !path->fp.content.is_loaded && path->fp.content.offset >= path->sp.offset;
+}
+
+bool infer_call_before(struct memory *code, uintptr_t return_address, uintptr_t *target)
+{
+    static const uint8_t sizes[] = {CPU_CALL_SIZES};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        struct instruction call;
+        if (instruction_decode(code, return_address - sizes[i], &call) && call.size == sizes[i] &&
+            call.flow == FLOW_CALL) {
+            *target = call.target;
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,278 @@
+#include "unwind/infer/recover.h"
+
+#include "unwind/infer/machine_code.h"
+
+enum {
+    WORD = sizeof(uintptr_t),
+    FARTHEST_SEARCH = 1 << 20,
+    /* A stale return address on the stack is hardly ever the start of a chain this long. */
+    CONFIRMING_FRAMES = 6,
+    LARGEST_GUESSED_FRAME = 256,
+    STACK_ALIGNMENT = 16,
+    LONGEST_STUB = 8, /* instructions before the jump of a PLT entry or a thunk */
+};
+
+static bool may_be_return_address(const struct rule *rule)
+{
+    return (rule->flags & RULE_FOLLOWS_CALL) || rule->kind == RULE_SIGNAL ||
+           rule->kind == RULE_ROOT || rule->kind == RULE_URETPROBE;
+}
+
+static bool step_to_return_address(struct walker *walker, struct registers *registers,
+                                   const struct rule *rule)
+{
+    if (step_by_rule(registers, rule, &walker->stack) != STEP_DONE)
+        return false;
+    struct rule next;
+    walker_find_rule(walker, registers->pc, false, &next);
+    return may_be_return_address(&next);
+}
+
+bool recover_by_inferred_rule(struct walker *walker, const struct rule *rule)
+{
+    walker->caller = walker->registers;
+    return step_to_return_address(walker, &walker->caller, rule);
+}
+
+/* A record that may lie anywhere in its frame says nothing of the caller's stack pointer, but the
+ * caller's rule knows where its own record lies. */
+static void settle_stack_pointer(struct registers *registers, const struct rule *rule)
+{
+    if (CPU_RECORD_ENDS_FRAME || rule->kind != RULE_FROM_SP || rule->fp_distance != -WORD)
+        return;
+    uintptr_t sp = registers->value[CPU_FP] + WORD - (uintptr_t)rule->return_offset;
+    if (sp - registers->value[CPU_SP] < FARTHEST_SEARCH)
+        registers->value[CPU_SP] = sp;
+}
+
+static bool step_by_record(struct walker *walker, struct registers *registers, struct rule *next)
+{
+    uintptr_t fp = registers->value[CPU_FP];
+    if (fp % WORD != 0 || fp < registers->value[CPU_SP] ||
+        step_by_rule(registers, &FRAME_RECORD_RULE, &walker->stack) != STEP_DONE)
+        return false;
+    walker_find_rule(walker, registers->pc, false, next);
+    settle_stack_pointer(registers, next);
+    return true;
+}
+
+static bool recover_by_record_of(struct walker *walker, struct registers *caller)
+{
+    struct rule next;
+    if (!step_by_record(walker, caller, &next))
+        return false;
+    if (may_be_return_address(&next))
+        return true;
+    /* Interpreters push return addresses that follow no call. Their chain must go on, though. */
+    uintptr_t fp = caller->value[CPU_FP];
+    return next.kind != RULE_NOT_CODE && fp % WORD == 0 &&
+           fp - caller->value[CPU_SP] < FARTHEST_SEARCH &&
+           !range_holds(walker->stack.trusted, caller->pc, 1);
+}
+
+bool recover_by_frame_record(struct walker *walker)
+{
+    walker->caller = walker->registers;
+    return recover_by_record_of(walker, &walker->caller);
+}
+
+static bool recover_by_epilogue(struct walker *walker)
+{
+    struct deriver *deriver = &walker->deriver;
+    struct rule rule = {0};
+    memory_open(&deriver->memory, (struct address_range){0, 0});
+    if (!infer_from_epilogue(&deriver->explorer, &deriver->memory, walker->registers.pc,
+                             walker->registers.interrupted, &rule))
+        return false;
+    walker->caller = walker->registers;
+    if (step_by_rule(&walker->caller, &rule, &walker->stack) != STEP_DONE)
+        return false;
+    walker_find_rule(walker, walker->caller.pc, false, &rule);
+    return may_be_return_address(&rule) ||
+           (rule.kind == RULE_GENERATED &&
+            !range_holds(walker->stack.trusted, walker->caller.pc, 1));
+}
+
+static void assume_fp(struct registers *registers, uintptr_t fp)
+{
+    registers->value[CPU_FP] = fp;
+    registers->known |= REGISTER_BIT(CPU_FP);
+}
+
+/* A compiled loop may have no way out but a call that hands it back to the interpreter. */
+static bool recover_by_hotspot_prologue(struct walker *walker)
+{
+    struct registers *caller = &walker->caller;
+    *caller = walker->registers;
+    memory_open(&walker->deriver.memory, (struct address_range){0, 0});
+    uint32_t size = code_hotspot_frame_size(&walker->deriver.memory, caller->pc);
+    assume_fp(caller, caller->value[CPU_SP] + size - 2 * WORD);
+    return size != 0 && recover_by_record_of(walker, caller);
+}
+
+bool recover_by_generated_code(struct walker *walker)
+{
+    if (walker->registers.interrupted) /* its frame may be half built or half gone */
+        return recover_by_epilogue(walker) || recover_by_hotspot_prologue(walker);
+    return recover_by_hotspot_prologue(walker) || recover_by_epilogue(walker);
+}
+
+/* The start of the function, or 0 if no table tells. Leaves the deriver ready to read its code. */
+static uintptr_t function_start(struct walker *walker, const struct registers *frame)
+{
+    struct deriver *deriver = &walker->deriver;
+    bool found = derive_row(deriver, instruction_address(frame->pc, frame->interrupted));
+    memory_open(&deriver->memory,
+                found ? deriver->tables.trusted_code : (struct address_range){0, 0});
+    return found ? deriver->table.entry.code.start : 0;
+}
+
+/* False only if the call before `return_address` plainly enters some other function. */
+static bool call_may_enter(struct walker *walker, uintptr_t return_address, uintptr_t function)
+{
+    struct memory *code = &walker->deriver.memory;
+    uintptr_t at;
+    if (function == 0 || !infer_call_before(code, return_address, &at) || at == 0)
+        return true;
+    struct instruction instruction;
+    for (int i = 0; i < LONGEST_STUB && at != function; i++) {
+        if (!instruction_decode(code, at, &instruction) || instruction.sp_change != 0)
+            return false;
+        if (instruction.flow == FLOW_TAIL_CALL)
+            return true;
+        if (instruction.flow != FLOW_JUMP && instruction.flow != FLOW_NEXT)
+            return false;
+        at = instruction.flow == FLOW_JUMP ? instruction.target : at + instruction.size;
+    }
+    return at == function;
+}
+
+static bool deduce_fp_from_prologue(struct walker *walker, struct registers *frame)
+{
+    struct deriver *deriver = &walker->deriver;
+    uintptr_t start = function_start(walker, frame);
+    uintptr_t height;
+    if (!start || !infer_fp_height(&deriver->explorer, &deriver->memory, start, frame->pc, &height))
+        return false;
+    assume_fp(frame, frame->value[CPU_SP] + height);
+    return true;
+}
+
+/* Whether `walker->caller` starts a chain of frames, the first of them entered by its caller. */
+static bool caller_is_confirmed(struct walker *walker)
+{
+    struct registers *frame = &walker->trial;
+    *frame = walker->caller;
+    for (int depth = 0; depth < CONFIRMING_FRAMES; depth++) {
+        struct rule rule;
+        walker_find_rule(walker, frame->pc, false, &rule);
+        if (rule.kind > RULE_REALIGNED) /* the root, or a frame that cannot be tried cheaply */
+            return depth > 0 || rule.kind == RULE_ROOT || rule.kind == RULE_SIGNAL;
+        uintptr_t sp = frame->value[CPU_SP];
+        uintptr_t function = depth == 0 ? function_start(walker, frame) : 0;
+        if (rule.kind != RULE_FROM_SP && !register_is_known(frame, CPU_FP) &&
+            !deduce_fp_from_prologue(walker, frame))
+            return depth > 1;
+        if (!step_to_return_address(walker, frame, &rule) || frame->value[CPU_SP] <= sp ||
+            !call_may_enter(walker, frame->pc, function))
+            return false;
+    }
+    return true;
+}
+
+bool recover_without_frame(struct walker *walker)
+{
+    static const struct rule frameless = {
+        .kind = CPU_HAS_LINK_REGISTER ? RULE_LINK : RULE_FROM_SP,
+        .cfa_offset = CPU_HAS_LINK_REGISTER ? 0 : WORD,
+    };
+    return walker->registers.interrupted && recover_by_inferred_rule(walker, &frameless) &&
+           caller_is_confirmed(walker);
+}
+
+static bool holds_module_address(struct walker *walker, uintptr_t slot, bool *is_readable)
+{
+    uintptr_t word;
+    struct code_module module;
+    *is_readable = memory_word(&walker->stack, slot, &word);
+    return *is_readable && code_map_find(cpu_strip_return_address(word), &module);
+}
+
+bool recover_without_fp(struct walker *walker, const struct rule *rule)
+{
+    struct registers *caller = &walker->caller;
+    *caller = walker->registers;
+    if (deduce_fp_from_prologue(walker, caller) && step_to_return_address(walker, caller, rule))
+        return true;
+
+    /* The frame has grown by alloca or alignment. Each such frame holds a frame record. */
+    uintptr_t function = function_start(walker, &walker->registers);
+    uintptr_t sp = walker->registers.value[CPU_SP];
+    uintptr_t to_return = rule->kind == RULE_FROM_FP ? (uintptr_t)rule->return_offset : WORD;
+    bool is_readable = true;
+    for (uintptr_t fp = sp; is_readable && fp - sp < FARTHEST_SEARCH; fp += WORD) {
+        if (!holds_module_address(walker, fp + to_return, &is_readable))
+            continue;
+        *caller = walker->registers;
+        assume_fp(caller, fp);
+        if (step_to_return_address(walker, caller, rule) &&
+            call_may_enter(walker, caller->pc, function) && caller_is_confirmed(walker))
+            return true;
+    }
+    return false;
+}
+
+/* Where a function saves its link register itself, locals and saved registers may lie above it. */
+static bool guess_frame_size(struct walker *walker, uintptr_t return_slot)
+{
+    struct registers *caller = &walker->caller;
+    caller->known = REGISTER_BIT(CPU_SP);
+    for (uintptr_t sp = align_up(return_slot + WORD, STACK_ALIGNMENT);
+         sp - return_slot < LARGEST_GUESSED_FRAME; sp += STACK_ALIGNMENT) {
+        caller->value[CPU_SP] = sp;
+        if (caller_is_confirmed(walker))
+            return true;
+    }
+    return false;
+}
+
+bool recover_by_search(struct walker *walker)
+{
+    struct registers *caller = &walker->caller;
+    uintptr_t sp = walker->registers.value[CPU_SP];
+    bool is_readable = true;
+    for (uintptr_t slot = sp; is_readable && slot - sp < FARTHEST_SEARCH; slot += WORD) {
+        if (!holds_module_address(walker, slot, &is_readable))
+            continue;
+        struct rule next;
+        *caller = (struct registers){.value[CPU_SP] = slot - WORD};
+        assume_fp(caller, slot - WORD);
+        if (!step_by_record(walker, caller, &next) || !may_be_return_address(&next))
+            continue;
+        /* Where calls push the return address, the word below it need not be a frame pointer. */
+        if (!CPU_HAS_LINK_REGISTER)
+            caller->known = REGISTER_BIT(CPU_SP);
+        if (caller_is_confirmed(walker) ||
+            (CPU_HAS_LINK_REGISTER && guess_frame_size(walker, slot)))
+            return true;
+    }
+    return false;
+}
+
+bool recover_without_link(struct walker *walker)
+{
+    struct registers *caller = &walker->caller;
+    uintptr_t skipped;
+    if (!recover_by_search(walker))
+        return false;
+    /* The search found the caller's caller. If its call names the function in between, go on as
+     * if that had just been entered. */
+    memory_open(&walker->deriver.memory, (struct address_range){0, 0});
+    if (!infer_call_before(&walker->deriver.memory, caller->pc, &skipped) || skipped == 0)
+        return true;
+    caller->value[CPU_RETURN] = caller->pc;
+    caller->known |= REGISTER_BIT(CPU_RETURN);
+    caller->pc = skipped;
+    caller->interrupted = true;
+    return true;
+}

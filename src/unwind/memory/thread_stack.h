@@ -1,0 +1,29 @@
+/* The part of the calling thread's own stack that is known to be readable.
+ *
+ * Its top is the thread's descriptor, which both libcs keep above the stack, or for the main
+ * thread the kernel's start-up data. It reaches down to the lowest stack pointer seen so far from
+ * which every page up to the top proved readable. A guard page or a gap thus keeps fibers and
+ * alternate signal stacks out. Safe in hooks and signal handlers, except thread_stack_init. */
+#ifndef UNWIND_MEMORY_THREAD_STACK_H
+#define UNWIND_MEMORY_THREAD_STACK_H
+
+#include "unwind/memory/memory.h"
+
+struct thread_stack {
+    struct address_range known;
+    uintptr_t floor; /* a page below `known` that could not be read */
+};
+
+extern INTERNAL THREAD_LOCAL struct thread_stack thread_stack;
+
+void thread_stack_init(void);
+struct address_range thread_stack_explore(uintptr_t sp);
+
+/* The range around `sp` that plain loads may read; empty if `sp` is on some other stack. */
+static inline struct address_range thread_stack_around(uintptr_t sp)
+{
+    struct address_range known = thread_stack.known;
+    return LIKELY(sp >= known.start && sp < known.end) ? known : thread_stack_explore(sp);
+}
+
+#endif

@@ -1,0 +1,14 @@
+"""The allocators that tests preload."""
+import pytest
+
+from harness import needs_debian_binaries
+
+ALLOCATORS = {"jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4",
+              "mimalloc": "libmimalloc.so.2"}
+
+on_each_allocator = pytest.mark.parametrize("allocator", [
+    "libc", *(pytest.param(name, marks=needs_debian_binaries) for name in ALLOCATORS)])
+
+
+def preload_for(host, allocator):
+    return [host.agent, *([ALLOCATORS[allocator]] if allocator != "libc" else [])]
