@@ -18,7 +18,8 @@ static MARKED_CALL uint32_t by_hookprof(void)
 {
     static struct walk_scratch scratch;
     static frame_t frames[MOST_FRAMES];
-    struct walk walk = {.scratch = &scratch, .frames = frames, .capacity = MOST_FRAMES};
+    struct walk walk = {
+        .scratch = &scratch, .frames = frames, .capacity = MOST_FRAMES, .uses_trail = true};
     walk_from_hook(&walk);
     if (walk.end != WALK_END_ROOT)
         abort();

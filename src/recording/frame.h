@@ -6,7 +6,7 @@
 #ifndef RECORDING_FRAME_H
 #define RECORDING_FRAME_H
 
-#include "base/compiler.h"
+#include "base/hash.h"
 
 typedef uint64_t frame_t;
 typedef uint16_t module_id;
@@ -42,6 +42,21 @@ static inline module_id frame_module(frame_t frame)
 static inline frame_t frame_make(module_id module, uint64_t address)
 {
     return (uint64_t)module << FRAME_ADDRESS_BITS | frame_address(address);
+}
+
+/* A stack's hash runs from its root in pairs of frames, so that it can be extended at the leaf. */
+static inline uint64_t frames_hash_pair(uint64_t hash_of_callers, frame_t outer, frame_t inner)
+{
+    return hash_two_words(hash_of_callers, outer, inner);
+}
+
+/* `frames` is leaf first. */
+static inline uint64_t frames_hash(const frame_t *frames, uint32_t count)
+{
+    uint64_t hash = count % 2 ? frames_hash_pair(0, 0, frames[--count]) : 0;
+    for (; count > 0; count -= 2)
+        hash = frames_hash_pair(hash, frames[count - 1], frames[count - 2]);
+    return hash;
 }
 
 #endif

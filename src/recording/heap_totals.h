@@ -11,7 +11,7 @@
 
 enum { HELD_BACK_LIMIT = 32 << 10 };
 
-static inline void keep_peak(struct recording *recording, struct site_entry *site)
+ALWAYS_INLINE void keep_peak(struct recording *recording, struct site_entry *site)
 {
     uint64_t epoch = atomic_load_explicit(&recording->peak_epoch, memory_order_relaxed);
     if (atomic_load_explicit(&site->peak.epoch, memory_order_relaxed) == epoch)

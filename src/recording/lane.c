@@ -9,10 +9,6 @@
 enum { LANE_COUNT = 32768 };
 enum { DRAIN_PATIENCE_NS = NS_PER_SECOND, DRAIN_STEP_NS = 50 * NS_PER_US };
 
-/* Draining waits for a mark to go, as a busy thread may retake its lane before it is seen free. It
- * waits only once for a lane whose thread may never come back. */
-enum lane_state { LANE_FREE, LANE_TAKEN, LANE_AWAITED, LANE_GIVEN_UP };
-
 static struct lane lanes[LANE_COUNT];
 static _Atomic uint32_t lanes_ever_used;
 /* Samples and frees that found no lane, until someone who has one can count them. */
@@ -23,11 +19,7 @@ static _Atomic uint64_t turned_away;
 static struct recording *_Atomic no_recording;
 static struct recording *_Atomic *_Atomic current = &no_recording;
 
-static THREAD_LOCAL struct {
-    uint16_t usual_lane;
-    uint16_t lanes_held; /* with those that a handler jumped out of */
-    bool is_forking;
-} self;
+THREAD_LOCAL struct lane_holder lane_holder;
 
 static bool try_take(struct lane *lane)
 {
@@ -45,7 +37,7 @@ static NOINLINE struct lane *take_any(void)
         uint32_t used = atomic_load(&lanes_ever_used);
         while (used <= index && !atomic_compare_exchange_weak(&lanes_ever_used, &used, index + 1))
             continue;
-        self.usual_lane = (uint16_t)index;
+        lane_holder.usual_lane = (uint16_t)index;
         return &lanes[index];
     }
     atomic_fetch_add(&turned_away, 1);
@@ -55,15 +47,15 @@ static NOINLINE struct lane *take_any(void)
 /* Other fork handlers run before ours, and qemu and old kernels do not wipe the page. */
 static bool belongs_to_parent(const struct recording *recording)
 {
-    return self.is_forking && recording->pid != (uint32_t)sys_getpid();
+    return lane_holder.is_forking && recording->pid != (uint32_t)sys_getpid();
 }
 
 struct lane *lane_enter(void)
 {
-    struct lane *lane = &lanes[self.usual_lane];
+    struct lane *lane = &lanes[lane_holder.usual_lane];
     if (UNLIKELY(!try_take(lane)) && !(lane = take_any()))
         return NULL;
-    self.lanes_held++;
+    lane_holder.lanes_held++;
     /* Read after the lane is taken: either lanes_drain sees the lane, or we see the change. */
     lane->recording = atomic_load(atomic_load_explicit(&current, memory_order_acquire));
     if (UNLIKELY(!lane->recording || belongs_to_parent(lane->recording))) {
@@ -75,26 +67,13 @@ struct lane *lane_enter(void)
     return lane;
 }
 
-void lane_leave(struct lane *lane)
-{
-    self.lanes_held--;
-    atomic_store_explicit(&lane->state, LANE_FREE, memory_order_release);
-}
-
-bool lane_is_outermost(void)
-{
-    return self.lanes_held == 1;
-}
-
 static size_t scratch_size(uint32_t frames)
 {
     return sizeof(struct lane_scratch) + frames * sizeof(frame_t);
 }
 
-bool lane_prepare_walk(struct lane *lane, uint32_t frames)
+bool lane_grow_scratch(struct lane *lane, uint32_t frames)
 {
-    if (LIKELY(frames <= lane->frame_capacity))
-        return true;
     struct lane_scratch *larger = sys_map(scratch_size(frames));
     if (!larger)
         return false;
@@ -165,19 +144,19 @@ bool lanes_drain(void)
 
 void lanes_before_fork(void)
 {
-    self.is_forking = true;
+    lane_holder.is_forking = true;
 }
 
 void lanes_after_fork_in_parent(void)
 {
-    self.is_forking = false;
+    lane_holder.is_forking = false;
 }
 
 bool lanes_after_fork_in_child(void)
 {
     lanes_connect(NULL);
-    self.is_forking = false;
-    bool is_in_lane = self.lanes_held > 0;
+    lane_holder.is_forking = false;
+    bool is_in_lane = lane_holder.lanes_held > 0;
     for (uint32_t i = 0; i < lanes_to_check(); i++)
         if (atomic_load(&lanes[i].state) != LANE_FREE)
             atomic_store(&lanes[i].state, is_in_lane ? LANE_GIVEN_UP : LANE_FREE);

@@ -12,6 +12,10 @@
 #include "recording/recording.h"
 #include "unwind/walk.h"
 
+/* Draining waits for a mark to go, as a busy thread may retake its lane before it is seen free. It
+ * waits only once for a lane whose thread may never come back. */
+enum lane_state { LANE_FREE, LANE_TAKEN, LANE_AWAITED, LANE_GIVEN_UP };
+
 struct lane {
     _Alignas(CACHE_LINE) _Atomic uint32_t state;
     uint32_t shard;
@@ -19,10 +23,10 @@ struct lane {
     /* The lane's scratch memory; NULL until lane_prepare_walk has succeeded. */
     struct lane_scratch *scratch;
     uint32_t frame_capacity;
-    /* The stack of the sample being taken, in scratch->frames. */
+    /* The stack of the sample being taken, somewhere in the scratch memory. */
     uint32_t depth;
+    const frame_t *frames;
     uint64_t stack_hash; /* or 0 */
-    bool has_repeated;   /* it is the same as the stack before */
     bool reached_root;
     pid_t blocked_tid; /* whose stack it is, if another thread's */
 };
@@ -33,15 +37,36 @@ struct lane_scratch {
     frame_t frames[];
 };
 
+struct lane_holder {
+    uint16_t usual_lane;
+    uint16_t lanes_held; /* with those that a handler jumped out of */
+    bool is_forking;
+};
+
+extern INTERNAL THREAD_LOCAL struct lane_holder lane_holder;
+
 /* NULL if there is no recording. The recording may be stopped. */
 struct lane *lane_enter(void);
-void lane_leave(struct lane *lane);
+
+static inline void lane_leave(struct lane *lane)
+{
+    lane_holder.lanes_held--;
+    atomic_store_explicit(&lane->state, LANE_FREE, memory_order_release);
+}
 
 /* Whether the calling thread holds just one lane, and so has not interrupted a sample. */
-bool lane_is_outermost(void);
+static inline bool lane_is_outermost(void)
+{
+    return lane_holder.lanes_held == 1;
+}
+
+bool lane_grow_scratch(struct lane *lane, uint32_t frames);
 
 /* Makes room for `frames` frames. False if there is no memory. */
-bool lane_prepare_walk(struct lane *lane, uint32_t frames);
+static inline bool lane_prepare_walk(struct lane *lane, uint32_t frames)
+{
+    return LIKELY(frames <= lane->frame_capacity) || lane_grow_scratch(lane, frames);
+}
 
 static inline void lane_count(const struct lane *lane, enum counter counter, uint64_t amount)
 {

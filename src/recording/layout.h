@@ -1,6 +1,6 @@
 /* The recording: one block of memory that holds a process's whole profile.
  *
- *     header | entries, live nodes and log chunks, in the order they were needed ... | untouched
+ *     header | the trie's roots | entries, live nodes and log chunks, as needed ... | untouched
  *
  * It holds references, not pointers, so that another process can read it. Nothing in it is ever
  * moved or freed, and an entry is linked in only when it is complete, so it is whole at every
@@ -52,7 +52,8 @@ enum entry_type {
     ENTRY_TYPE_END,
 };
 
-enum { TRIE_ROOT_BITS = 14, TRIE_FAN_BITS = 2, TRIE_FAN = 1 << TRIE_FAN_BITS };
+enum { TRIE_ROOT_BITS = 18 }; /* the most there can be */
+enum { TRIE_FAN_BITS = 2, TRIE_FAN = 1 << TRIE_FAN_BITS };
 
 struct entry {
     uint64_t key;
@@ -254,6 +255,7 @@ struct recording {
     ref_t name;
     ref_t command_line;
     ref_t overflow_sites[EVENT_KIND_COUNT];
+    uint32_t trie_root_count; /* a power of two; they follow the header */
     ref_t live_roots;
     uint32_t live_root_bits;
     /* A bit for each group of roots that was ever used. To read the others from shared memory would
@@ -286,13 +288,11 @@ struct recording {
         _Atomic uint32_t count;
         struct timeline_point points[TIMELINE_POINTS];
     } timeline;
-
-    _Atomic ref_t trie_roots[1 << TRIE_ROOT_BITS];
 };
 
 /* Raise the first number with any change above that leaves the sizes as they are. */
 #define RECORDING_LAYOUT_ID                              \
-    (UINT64_C(3) << 56 | (uint64_t)COUNTER_COUNT << 44 | \
+    (UINT64_C(4) << 56 | (uint64_t)COUNTER_COUNT << 44 | \
      (uint64_t)sizeof(struct site_entry) << 32 | sizeof(struct recording))
 
 #endif

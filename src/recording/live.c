@@ -2,33 +2,19 @@
 
 #include "base/hash.h"
 
-/* Sparse samples would each touch a page of a large table. Dense ones would make a small one deep.
- */
-static uint32_t root_bits_for(const struct recording_settings *settings)
+static uint32_t root_bits_for(const struct recording *recording)
 {
-    enum { FEW_BITS = 9, USUAL_BITS = 12, SMALL = 16 << 20, ROOMY = 128 << 20, DENSE = 4096 };
-    if (settings->capacity < SMALL)
+    enum { FEW_BITS = 9, USUAL_BITS = 12, SMALL = 16 << 20 };
+    if (recording->settings.capacity < SMALL)
         return FEW_BITS;
-    bool is_dense = settings->events.interval[EVENT_HEAP] <= DENSE;
-    return is_dense && settings->capacity >= ROOMY ? LIVE_ROOT_BITS : USUAL_BITS;
+    return recording_expects_many(recording) ? LIVE_ROOT_BITS : USUAL_BITS;
 }
 
 void live_init(struct recording *recording)
 {
-    recording->live_root_bits = root_bits_for(&recording->settings);
+    recording->live_root_bits = root_bits_for(recording);
     recording->live_roots = recording_allocate(
         recording, sizeof(struct live_node) << recording->live_root_bits, USE_LIVE_BLOCKS);
-}
-
-/* Neighbouring blocks share a root, about a kilobyte to each. A small heap then touches few
- * pages, and threads with arenas of their own rarely write the same cache line. The multiplier is
- * 2^38 times an irrational number, so that aligned blocks and arenas spread out all the same. */
-static struct live_node *root_for(struct recording *recording, uint64_t key)
-{
-    const uint64_t spread = 0x4f1bbcdcbf;
-    uint64_t index = (key * spread) >> (64 - LIVE_ROOT_BITS);
-    struct live_node *roots = recording_at(recording, recording->live_roots);
-    return &roots[index & ((UINT64_C(1) << recording->live_root_bits) - 1)];
 }
 
 static struct live_slot slot_of(struct live_node *node, size_t index)
@@ -36,14 +22,16 @@ static struct live_slot slot_of(struct live_node *node, size_t index)
     return (struct live_slot){&node->keys[index], &node->blocks[index]};
 }
 
-/* One bit for each slot that holds `key`. Without branches, as which slot it is is random. */
-static inline unsigned slots_holding(const struct live_node *node, uint64_t key)
+/* A slot that holds `key`, or LIVE_SLOTS. Without branches, as which slot it is is random. */
+static inline size_t slot_holding(const struct live_node *node, uint64_t key)
 {
-    unsigned slots = 0;
+    size_t slot = LIVE_SLOTS;
 #pragma GCC unroll 6
-    for (unsigned i = 0; i < LIVE_SLOTS; i++)
-        slots |= (unsigned)(atomic_load_explicit(&node->keys[i], memory_order_acquire) == key) << i;
-    return slots;
+    for (size_t i = LIVE_SLOTS; i-- > 0;) {
+        slot = atomic_load_explicit(&node->keys[i], memory_order_acquire) == key ? i : slot;
+        __asm__("" : "+r"(slot)); /* or the compiler would jump */
+    }
+    return slot;
 }
 
 static struct live_node *child_of(struct recording *recording, struct live_node *node,
@@ -53,28 +41,31 @@ static struct live_node *child_of(struct recording *recording, struct live_node 
     return child ? recording_at(recording, child) : NULL;
 }
 
-struct live_slot live_find(struct recording *recording, uint64_t key)
+static inline struct live_slot find_from(struct recording *recording, struct live_node *node,
+                                         uint64_t key)
 {
-    struct live_node *node = root_for(recording, key);
-    /* Whoever looks for a key goes on to its block, so wait for both at once. */
-    __builtin_prefetch(&node->blocks[0]);
-    __builtin_prefetch(&node->blocks[LIVE_SLOTS - 1]);
     for (uint64_t path = hash_seed(key); node; path >>= TRIE_FAN_BITS) {
-        unsigned slots = slots_holding(node, key);
-        if (slots)
-            return slot_of(node, (size_t)__builtin_ctz(slots));
+        /* Whoever looks for a key goes on to its block, so wait for both at once. */
+        live_prefetch_blocks(node);
+        size_t index = slot_holding(node, key);
+        if (index < LIVE_SLOTS)
+            return slot_of(node, index);
         node = child_of(recording, node, path);
     }
     return (struct live_slot){0};
 }
 
+struct live_slot live_find(struct recording *recording, uint64_t key)
+{
+    return find_from(recording, live_root(recording, key), key);
+}
+
 static struct live_slot reserve_in(struct live_node *node)
 {
-    for (unsigned empty = slots_holding(node, LIVE_KEY_EMPTY); empty; empty &= empty - 1) {
-        struct live_slot slot = slot_of(node, (size_t)__builtin_ctz(empty));
+    for (size_t index; (index = slot_holding(node, LIVE_KEY_EMPTY)) < LIVE_SLOTS;) {
         uint64_t expected = LIVE_KEY_EMPTY;
-        if (atomic_compare_exchange_strong(slot.key, &expected, LIVE_KEY_RESERVED))
-            return slot;
+        if (atomic_compare_exchange_strong(&node->keys[index], &expected, LIVE_KEY_RESERVED))
+            return slot_of(node, index);
     }
     return (struct live_slot){0};
 }
@@ -97,12 +88,11 @@ static void note_use(struct recording *recording, const struct live_node *root)
         atomic_fetch_or(&recording->live_groups_used, bit);
 }
 
-struct live_slot live_claim(struct recording *recording, uint64_t key, bool *was_present)
+static NOINLINE struct live_slot claim_from(struct recording *recording, struct live_node *node,
+                                            uint64_t key, bool *was_present)
 {
-    struct live_slot slot = live_find(recording, key);
+    struct live_slot slot = find_from(recording, node, key);
     *was_present = slot.key != NULL;
-    struct live_node *node = root_for(recording, key);
-    note_use(recording, node);
     for (uint64_t path = hash_seed(key); !slot.key && node; path >>= TRIE_FAN_BITS) {
         slot = reserve_in(node);
         if (!slot.key) {
@@ -110,6 +100,37 @@ struct live_slot live_claim(struct recording *recording, uint64_t key, bool *was
             node = child ? child : grow_child(recording, node, path);
         }
     }
+    return slot;
+}
+
+/* The first empty slot on the key's path, found in one pass; none if the key is there already. */
+static inline struct live_slot first_empty(struct recording *recording, struct live_node *node,
+                                           uint64_t key)
+{
+    struct live_slot empty = {0};
+    for (uint64_t path = hash_seed(key); node; path >>= TRIE_FAN_BITS) {
+#pragma GCC unroll 6
+        for (size_t i = 0; i < LIVE_SLOTS; i++)
+            if (UNLIKELY(atomic_load_explicit(&node->keys[i], memory_order_relaxed) == key))
+                return (struct live_slot){0};
+        size_t index = empty.key ? LIVE_SLOTS : slot_holding(node, LIVE_KEY_EMPTY);
+        if (index < LIVE_SLOTS)
+            empty = slot_of(node, index);
+        node = child_of(recording, node, path);
+    }
+    return empty;
+}
+
+struct live_slot live_claim(struct recording *recording, uint64_t key, bool *was_present)
+{
+    struct live_node *root = live_root(recording, key);
+    note_use(recording, root);
+    struct live_slot slot = first_empty(recording, root, key);
+    uint64_t expected = LIVE_KEY_EMPTY;
+    if (UNLIKELY(!slot.key ||
+                 !atomic_compare_exchange_strong(slot.key, &expected, LIVE_KEY_RESERVED)))
+        return claim_from(recording, root, key, was_present);
+    *was_present = false;
     return slot;
 }
 

@@ -16,6 +16,31 @@ struct live_slot {
 
 void live_init(struct recording *recording);
 
+/* Neighbouring blocks share a root, about a kilobyte to each. A small heap then touches few
+ * pages, and threads with arenas of their own rarely write the same cache line. The multiplier is
+ * 2^38 times an irrational number, so that aligned blocks and arenas spread out all the same. */
+static inline struct live_node *live_root(struct recording *recording, uint64_t key)
+{
+    const uint64_t spread = 0x4f1bbcdcbf;
+    uint64_t index = (key * spread) >> (64 - LIVE_ROOT_BITS);
+    struct live_node *roots = recording_at(recording, recording->live_roots);
+    return &roots[index & ((UINT64_C(1) << recording->live_root_bits) - 1)];
+}
+
+ALWAYS_INLINE void live_prefetch_blocks(const struct live_node *node)
+{
+    __builtin_prefetch(&node->blocks[0]);
+    __builtin_prefetch(&node->blocks[LIVE_SLOTS - 1]);
+}
+
+/* For a key that will be claimed after some other work, such as a walk. */
+ALWAYS_INLINE void live_prefetch(struct recording *recording, uint64_t key)
+{
+    const struct live_node *root = live_root(recording, key);
+    __builtin_prefetch(root);
+    live_prefetch_blocks(root);
+}
+
 struct live_slot live_find(struct recording *recording, uint64_t key);
 
 /* The slot that already holds `key`, if `*was_present`; otherwise a reserved one for the caller to

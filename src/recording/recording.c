@@ -74,6 +74,7 @@ int recording_create(const struct recording_settings *settings, int fd, struct r
 
     struct recording *recording = (struct recording *)start;
     write_header(recording, settings, capacity);
+    trie_init(recording);
     sites_init(recording);
     if (settings->tracks_frees)
         live_init(recording);
@@ -100,6 +101,14 @@ void recording_make_private(struct recording *recording)
     if (SYS_CALL(SYS_mremap, copy, capacity, capacity, MREMAP_MAYMOVE | MREMAP_FIXED, recording) <
         0)
         sys_unmap(copy, capacity);
+}
+
+bool recording_expects_many(const struct recording *recording)
+{
+    enum { ROOMY = 128 << 20, DENSE = 4096 };
+    const struct recording_settings *settings = &recording->settings;
+    return event_set_has(&settings->events, EVENT_HEAP) &&
+           settings->events.interval[EVENT_HEAP] <= DENSE && settings->capacity >= ROOMY;
 }
 
 ref_t recording_allocate(struct recording *recording, size_t size, enum memory_use use)

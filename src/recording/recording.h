@@ -16,6 +16,10 @@ void recording_destroy(struct recording *recording);
  * memory for that, the one sample goes to the parent's recording. */
 void recording_make_private(struct recording *recording);
 
+/* Whether tables should be large. Sparse samples would each touch a page of a large one; dense ones
+ * would make a small one deep. */
+bool recording_expects_many(const struct recording *recording);
+
 /* The last eighth of the capacity is for live blocks, so that leaks are still tracked when there
  * is no room for another stack. */
 enum memory_use { USE_ENTRIES, USE_LIVE_BLOCKS };

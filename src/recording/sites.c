@@ -6,23 +6,6 @@
 
 enum { THREADS_ALWAYS_TOLD_APART = 64 };
 
-/* A sum of products, two frames to each, so that none waits for another. The keys that mix each
- * frame with its place advance by two unrelated odd constants. */
-uint64_t hash_stack(const frame_t *frames, uint32_t count)
-{
-    const uint64_t first_step = 0x9e3779b97f4a7c15;
-    const uint64_t second_step = 0xbb67ae8584caa73b;
-    uint64_t first_key = first_step;
-    uint64_t second_key = second_step;
-    uint64_t sum = 0;
-    for (const frame_t *pair = frames; pair + 1 < frames + count; pair += 2) {
-        sum += hash_fold(pair[0] ^ first_key, pair[1] ^ second_key);
-        first_key += first_step;
-        second_key += second_step;
-    }
-    return hash_two_words(hash_seed(sum), frames[count - 1], count);
-}
-
 static bool add_modules(struct recording *recording, const frame_t *frames, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
@@ -37,7 +20,8 @@ static bool add_modules(struct recording *recording, const frame_t *frames, uint
 static ref_t intern_segment(struct recording *recording, ref_t outer, const frame_t *frames,
                             uint32_t count)
 {
-    uint64_t key = hash_word(hash_word(hash_seed(ENTRY_SEGMENT), outer), hash_stack(frames, count));
+    uint64_t key =
+        hash_word(hash_word(hash_seed(ENTRY_SEGMENT), outer), frames_hash(frames, count));
     ref_t found = trie_find(recording, key);
     if (found || !add_modules(recording, frames, count))
         return found;
@@ -62,25 +46,14 @@ static ref_t intern_stack(struct recording *recording, const frame_t *frames, ui
     return segment;
 }
 
-struct site_entry *site_find(struct recording *recording, struct site_query *query)
-{
-    /* Field by field: a wide load of fields that were just stored one by one would stall. */
-    const struct site_identity *identity = &query->identity;
-    uint64_t kind = identity->event | (uint32_t)identity->activity << 8 |
-                    (uint32_t)identity->reached_root << 16;
-    uint64_t seed = hash_two_words(hash_seed(ENTRY_SITE), (uint64_t)identity->thread << 32 | kind,
-                                   (uint64_t)identity->labels << 32 | identity->peer);
-    query->key = hash_word(seed, query->stack_hash ? query->stack_hash
-                                                   : hash_stack(query->frames, query->depth));
-    ref_t found = trie_find(recording, query->key);
-    return found ? recording_at(recording, found) : NULL;
-}
-
 static ref_t publish_site(struct recording *recording, const struct site_query *query)
 {
+    uint64_t key = site_key(query->identity, frames_hash(query->frames, query->depth));
+    ref_t found = trie_find(recording, key);
+    if (found)
+        return found;
     ref_t stack = intern_stack(recording, query->frames, query->depth);
-    struct site_entry *draft =
-        stack ? trie_draft(recording, query->key, ENTRY_SITE, sizeof *draft) : NULL;
+    struct site_entry *draft = stack ? trie_draft(recording, key, ENTRY_SITE, sizeof *draft) : NULL;
     if (!draft)
         return 0;
     draft->entry.link = stack;
@@ -104,7 +77,6 @@ void sites_init(struct recording *recording)
     const frame_t overflow = frame_make(MODULE_SYNTHETIC, SYNTHETIC_OVERFLOW);
     for (int event = 0; event < EVENT_KIND_COUNT; event++) {
         struct site_query query = {{.event = (uint8_t)event}, .frames = &overflow, .depth = 1};
-        site_find(recording, &query);
         recording->overflow_sites[event] = publish_site(recording, &query);
     }
 }

@@ -6,24 +6,34 @@
 
 #include <sys/types.h>
 
-#include "recording/recording.h"
+#include "recording/trie.h"
 
 struct site_query {
     struct site_identity identity;
     const frame_t *frames; /* at least one; leaf first */
     uint32_t depth;
-    uint64_t stack_hash; /* or 0 if the caller does not have it */
-    uint64_t key;        /* set by site_find */
 };
-
-uint64_t hash_stack(const frame_t *frames, uint32_t count);
 
 void sites_init(struct recording *recording);
 
-/* NULL if there is no such site yet. */
-struct site_entry *site_find(struct recording *recording, struct site_query *query);
+ALWAYS_INLINE uint64_t site_key(struct site_identity identity, uint64_t stack_hash)
+{
+    uint64_t kind =
+        identity.event | (uint32_t)identity.activity << 8 | (uint32_t)identity.reached_root << 16;
+    return hash_two_words(stack_hash, (uint64_t)identity.thread << 32 | kind,
+                          (uint64_t)identity.labels << 32 | identity.peer);
+}
 
-/* After site_find has failed. Without room it counts that, and returns the event's [overflow]. */
+/* `stack_hash` is the frames_hash of the site's frames. NULL if there is no such site yet. */
+ALWAYS_INLINE struct site_entry *site_find(struct recording *recording,
+                                           struct site_identity identity, uint64_t stack_hash)
+{
+    ref_t found = trie_find(recording, site_key(identity, stack_hash));
+    return found ? recording_at(recording, found) : NULL;
+}
+
+/* Finds or adds the site, at more cost. Without room it counts that, and returns the event's
+ * [overflow]. */
 struct site_entry *site_add(struct recording *recording, const struct site_query *query);
 
 /* The entry of a thread, or 0 for one that is not told apart. Unless `threads` was asked for, only

@@ -1,5 +1,13 @@
 #include "recording/trie.h"
 
+void trie_init(struct recording *recording)
+{
+    enum { USUAL_ROOT_BITS = 14 };
+    recording->trie_root_count =
+        UINT32_C(1) << (recording_expects_many(recording) ? TRIE_ROOT_BITS : USUAL_ROOT_BITS);
+    recording_allocate(recording, recording->trie_root_count * sizeof(ref_t), USE_ENTRIES);
+}
+
 void *trie_draft(struct recording *recording, uint64_t key, enum entry_type type, size_t size)
 {
     ref_t ref = recording_allocate(recording, size, USE_ENTRIES);

@@ -8,10 +8,18 @@
 
 #include "recording/recording.h"
 
+/* Before anything else is allocated. */
+void trie_init(struct recording *recording);
+
+static inline _Atomic ref_t *trie_roots(struct recording *recording)
+{
+    return (_Atomic ref_t *)(recording + 1);
+}
+
 /* The link that holds `key`, or the empty one where it belongs. */
 static inline _Atomic ref_t *trie_link(struct recording *recording, uint64_t key, ref_t *found)
 {
-    _Atomic ref_t *link = &recording->trie_roots[key & ((1 << TRIE_ROOT_BITS) - 1)];
+    _Atomic ref_t *link = &trie_roots(recording)[key & (recording->trie_root_count - 1)];
     for (uint64_t path = key >> TRIE_ROOT_BITS;; path >>= TRIE_FAN_BITS) {
         *found = atomic_load_explicit(link, memory_order_acquire);
         struct entry *entry = recording_at(recording, *found);

@@ -122,12 +122,13 @@ static bool walk_one_frame(struct walker *walker)
 ALWAYS_INLINE struct walker *begin(struct walk *walk)
 {
     struct walker *walker = (struct walker *)walk->scratch;
+    walk->stack = walk->frames;
+    walk->stack_hash = 0;
     walk->count = 0;
     walk->end = WALK_END_ROOT;
     walk->met_mark = false;
     walk->nested = false;
     walk->crossed_signal_frame = false;
-    walk->is_repeat = false;
     walk->uretprobes = 0;
     walker->walk = walk;
     walker->cache = rule_cache_view();
@@ -149,7 +150,6 @@ ALWAYS_INLINE void trust_own_stack(struct walker *walker)
 
 static NOINLINE void walk_to_end(struct walker *walker)
 {
-    walker->last.word_count = 0;
     trust_own_stack(walker);
     while (walk_one_frame(walker)) {
         trust_own_stack(walker);
@@ -160,44 +160,29 @@ static NOINLINE void walk_to_end(struct walker *walker)
         walker->walk->end = WALK_END_DEPTH_LIMIT;
 }
 
-/* Returns true if that ends the walk. */
-ALWAYS_INLINE bool repeat_or_walk_warm(struct walker *walker)
+static NOINLINE void walk_on_from_origin(struct walker *walker, const struct registers *origin)
 {
-    struct walk *walk = walker->walk;
-    struct last_walk *last = &walker->last;
-    if (!walk->may_repeat || walk->stack_pointers) {
-        last->word_count = 0;
-        return warm_walk(walker);
-    }
-    struct walk_start start = {walker->registers.value[CPU_SP], walker->stack.trusted.end,
-                               walker->cache.salt, walk->capacity};
-    if (!walk_repeats(last, start)) {
-        last->start = start;
-        last->word_count = 0;
-        return warm_walk_remembered(walker);
-    }
-    walk->count = last->frame_count;
-    walk->met_mark = true;
-    walk->is_repeat = true;
-    return true;
+    walker->from_hook = true;
+    walker->anchor = *origin;
+    walker->anchor.known = CPU_CALLEE_SAVED | REGISTER_BIT(CPU_SP);
+    walker->anchor.interrupted = false;
+    if (!walker->walk->met_mark)
+        walker->registers = walker->anchor;
+    walk_to_end(walker);
+}
+
+void walk_from_origin(struct walk *walk, const struct registers *origin)
+{
+    struct walker *walker = begin(walk);
+    if (UNLIKELY(!warm_walk_from_hook(walker, origin)))
+        walk_on_from_origin(walker, origin);
 }
 
 NOINLINE void walk_from_hook(struct walk *walk)
 {
-    struct walker *walker = begin(walk);
-    struct registers *anchor = &walker->anchor;
-    struct registers *registers = &walker->registers;
-    walker->from_hook = true;
-    registers->pc = anchor->pc = cpu_capture_registers(anchor->value);
-    registers->interrupted = anchor->interrupted = false;
-    anchor->known = CPU_CALLEE_SAVED | REGISTER_BIT(CPU_SP);
-    registers->known = REGISTER_BIT(CPU_SP) | REGISTER_BIT(CPU_FP);
-    registers->value[CPU_SP] = anchor->value[CPU_SP];
-    registers->value[CPU_FP] = anchor->value[CPU_FP];
-    trust_own_stack(walker);
-    if (!repeat_or_walk_warm(walker))
-        walk_to_end(walker);
-    __asm__ volatile(""); /* no tail call: the walk starts in this frame */
+    struct registers origin;
+    walk_take_origin(&origin);
+    walk_from_origin(walk, &origin);
 }
 
 void walk_from_signal(struct walk *walk, const void *context)

@@ -8,6 +8,7 @@
 #define UNWIND_WALK_H
 
 #include "recording/frame.h"
+#include "unwind/registers.h"
 
 enum walk_method { WALK_DWARF, WALK_FRAME_POINTER };
 
@@ -21,7 +22,7 @@ enum walk_end {
 /* Zeroed before its first use, and used by one walk at a time. It remembers earlier walks, so
  * a thread is walked fastest with the one that it used last. */
 struct walk_scratch {
-    _Alignas(CACHE_LINE) uint8_t opaque[86016];
+    _Alignas(CACHE_LINE) uint8_t opaque[139264];
 };
 
 /* A frame whose pc lies in no module or in a claimed range, as offered to a language runtime. */
@@ -57,9 +58,9 @@ struct walk {
     uint32_t capacity;
     /* Give up as soon as the call proves to be an allocator's own (see `nested`). */
     bool stop_if_nested;
-    /* For walk_from_hook: `frames` still holds the result of the last walk with this scratch, and
-     * the stack is likely to be the same again. */
-    bool may_repeat;
+    /* From a hook, and without `stack_pointers`: build on the last such walk, and leave the result
+     * in the scratch memory if that is quicker. */
+    bool uses_trail;
     /* Optional, as long as `frames`: each frame's stack pointer, which is its callee's CFA. So the
      * locals of frame i lie from stack_pointers[i] up to stack_pointers[i + 1]. */
     uintptr_t *stack_pointers;
@@ -68,6 +69,8 @@ struct walk {
     void *stepper_context;
 
     /* The result. */
+    const frame_t *stack; /* `frames`, unless the walk uses the trail; valid until the next walk */
+    uint64_t stack_hash;  /* their frames_hash, or 0 if it is not at hand */
     uint32_t count;
     enum walk_end end;
     bool met_mark;
@@ -75,7 +78,6 @@ struct walk {
      * to a second MARKED_ALLOCATION frame. The rest of the result is then meaningless. */
     bool nested;
     bool crossed_signal_frame;
-    bool is_repeat;      /* `frames` was right already, and is untouched */
     uint32_t uretprobes; /* return addresses that the kernel had replaced */
 };
 
@@ -84,6 +86,15 @@ int walk_init(void);
 
 /* From within a marked function, or the agent's code beneath it. The leaf is the hook's caller. */
 void walk_from_hook(struct walk *walk);
+
+/* The same in two steps, so that the frames in between need not be walked. The function that takes
+ * the origin must not have returned. */
+ALWAYS_INLINE void walk_take_origin(struct registers *origin)
+{
+    origin->pc = cpu_capture_registers(origin->value);
+}
+
+void walk_from_origin(struct walk *walk, const struct registers *origin);
 
 /* From a handler's ucontext_t, on the interrupted thread. */
 void walk_from_signal(struct walk *walk, const void *context);

@@ -4,15 +4,14 @@
 #define UNWIND_WALKER_H
 
 #include "unwind/derive.h"
-#include "unwind/repeat.h"
 #include "unwind/rule_cache.h"
 #include "unwind/step.h"
+#include "unwind/trail.h"
 #include "unwind/walk.h"
 #include "unwind/warm.h"
 
 struct walker {
-    struct trail_step trail[TRAIL_STEPS];
-    struct trail_step trail_head; /* only its link is used */
+    struct warm_rules warm;
     struct walk *walk;
     struct rule_cache cache;
     bool from_hook;
@@ -28,7 +27,7 @@ struct walker {
     struct registers trial;  /* where a doubtful caller is followed further */
     struct memory stack;
     struct deriver deriver;
-    struct last_walk last;
+    struct trail trail;
 };
 
 _Static_assert(sizeof(struct walker) <= sizeof(struct walk_scratch), "it must fit");

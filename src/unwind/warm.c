@@ -1,43 +1,5 @@
+#include "unwind/memory/thread_stack.h"
 #include "unwind/walker.h"
-
-enum { STACK_GRAIN = 16 }; /* the stack pointer's alignment at a call */
-
-static struct trail_step *step_at(struct walker *walker, size_t offset)
-{
-    return (struct trail_step *)((uint8_t *)walker->trail + offset);
-}
-
-/* Returns the step for `pc`, and links `previous` to it. NULL if the cache has no simple rule. */
-ALWAYS_INLINE struct trail_step *mend_trail(struct walker *walker, struct trail_step *previous,
-                                            uintptr_t pc, uintptr_t sp)
-{
-    size_t offset = sp / STACK_GRAIN % TRAIL_STEPS * sizeof(struct trail_step);
-    struct trail_step *step = step_at(walker, offset);
-    uint64_t key = pc + walker->cache.salt;
-    previous->next = (uint16_t)offset;
-    if (step->key == key)
-        return step;
-    struct rule rule;
-    if ((pc & INTERRUPTED_KEY) || !rule_cache_find(walker->cache, pc, &rule) ||
-        (rule.kind > RULE_FROM_FP && rule.kind != RULE_ROOT) ||
-        (rule.flags & (RULE_INFERRED | RULE_CLAIMED)))
-        return NULL;
-    step->key = key;
-    step->frame = rule.frame;
-    step->cfa_offset = rule.cfa_offset;
-    step->return_offset = rule.return_offset;
-    step->fp_distance = rule.fp_distance;
-    step->kind = rule.kind;
-    step->flags = rule.flags;
-    step->is_unusual = rule.kind != RULE_FROM_SP || (rule.flags & RULE_HIDDEN);
-    /* A right guess at once saves a mispredicted branch on each new frame. */
-    step->next = (uint16_t)((sp + (uintptr_t)rule.cfa_offset) / STACK_GRAIN % TRAIL_STEPS *
-                            sizeof(struct trail_step));
-    return step;
-}
-
-/* What a walk notes beside its frames. Each kind gets a loop of its own from the compiler. */
-enum notes { NOTES_NONE, NOTES_STACK_POINTERS, NOTES_WORDS };
 
 /* The part of a walk that the loop keeps in registers. */
 struct position {
@@ -46,149 +8,240 @@ struct position {
     uintptr_t fp;
     frame_t *out;
     uint8_t common_flags; /* of the frames shown since the first mark */
-    /* For NOTES_WORDS. */
-    struct stack_word *word;
-    uintptr_t fp_slot; /* where `fp` was read; 0 while it is still the register */
-    bool is_repeatable;
+    /* On the way to the trail. */
+    struct trail_step *step;
+    struct trail_word *unchanged; /* the innermost such word that has not been passed */
 };
 
-ALWAYS_INLINE void note_word(struct walker *walker, struct position *at, uintptr_t address)
-{
-    if (address && at->word != walker->last.words + REPEAT_WORDS)
-        *at->word++ = (struct stack_word){address, load_trusted_word(address)};
-    else
-        at->is_repeatable = false;
-}
+/* What does not change during the loop. */
+struct bounds {
+    uint64_t salt;
+    uintptr_t top;
+};
 
-ALWAYS_INLINE void show(const struct walk *walk, struct position *at, const struct trail_step *step,
-                        enum notes notes)
+/* False if the cache has no simple rule for `pc`. */
+static NOINLINE bool copy_rule(struct rule_cache cache, uintptr_t pc, struct warm_rule *copy)
 {
-    if (notes == NOTES_STACK_POINTERS)
-        walk->stack_pointers[at->out - walk->frames] = at->sp;
-    *at->out++ = step->frame;
-    at->common_flags &= step->flags;
-}
-
-ALWAYS_INLINE void leave_frame(struct walker *walker, struct position *at,
-                               const struct trail_step *step, uintptr_t base, enum notes notes)
-{
-    uintptr_t slot = base + (uintptr_t)step->return_offset;
-    uintptr_t saved_fp = load_trusted_word(slot + (uintptr_t)step->fp_distance);
-    if (notes == NOTES_WORDS) {
-        note_word(walker, at, slot);
-        at->fp_slot = step->fp_distance ? slot + (uintptr_t)step->fp_distance : at->fp_slot;
-    }
-    at->pc = cpu_strip_return_address(load_trusted_word(slot));
-    at->fp = step->fp_distance ? saved_fp : at->fp;
-    at->sp = base + (uintptr_t)step->cfa_offset;
-}
-
-/* The function that starts a walk has a frame of fixed size, so its `sp` settles its `fp`. */
-ALWAYS_INLINE bool is_own_frame(const struct walker *walker, const struct position *at)
-{
-    return at->sp == walker->registers.value[CPU_SP];
-}
-
-/* False for a mark that is not the hook's own, which is left to walk.c. */
-ALWAYS_INLINE bool pass_own_mark(struct walker *walker, struct position *at)
-{
-    struct walk *walk = walker->walk;
-    if (!walker->from_hook || walk->met_mark || walker->is_cut)
+    struct rule rule;
+    if ((pc & INTERRUPTED_KEY) || !rule_cache_find(cache, pc, &rule) ||
+        (rule.kind > RULE_FROM_FP && rule.kind != RULE_ROOT) ||
+        (rule.flags & (RULE_INFERRED | RULE_CLAIMED)))
         return false;
-    walk->met_mark = true;
-    walker->may_be_nested = true;
-    at->out = walk->frames;
-    at->common_flags = RULE_IN_ALLOCATOR;
+    copy->key = 0; /* a fork may come at any moment */
+    atomic_signal_fence(memory_order_seq_cst);
+    copy->rule = rule;
+    atomic_signal_fence(memory_order_seq_cst);
+    copy->key = pc + cache.salt;
     return true;
 }
 
-/* A rule's slots lie between its base and its CFA, so checking those two makes the loads safe. */
-ALWAYS_INLINE bool follow_trail(struct walker *walker, struct position *at, enum notes notes)
+/* Each frame waits for this, so it is shorter than a multiplication. */
+ALWAYS_INLINE struct warm_rule *place_for(struct walker *walker, uintptr_t pc)
 {
-    const struct walk *walk = walker->walk;
-    const frame_t *full = walk->frames + walk->capacity;
-    const uintptr_t top = walker->stack.trusted.end;
-    const uint64_t salt = walker->cache.salt;
-    for (struct trail_step *step = &walker->trail_head; at->out != full;) {
-        struct trail_step *guess = step_at(walker, step->next);
-        if (LIKELY(guess->key == at->pc + salt))
-            step = guess;
-        else if (!(step = mend_trail(walker, step, at->pc, at->sp)))
+    enum { WORDS = sizeof(struct warm_rule) / sizeof(uint64_t) };
+    size_t word = (pc * WORDS ^ pc >> (WARM_RULE_BITS - 2)) & (WARM_RULES - 1) * WORDS;
+    return (struct warm_rule *)((uint64_t *)walker->warm.by_pc + word);
+}
+
+/* NULL unless the frame is for this loop. A rule's slots lie between its base and its CFA, so
+ * checking those two makes the loads safe. */
+ALWAYS_INLINE const struct rule *find_frame(struct walker *walker, struct warm_rule *place,
+                                            struct bounds bounds, const struct position *at,
+                                            uintptr_t *base)
+{
+    if (UNLIKELY(place->key != at->pc + bounds.salt) && !copy_rule(walker->cache, at->pc, place))
+        return NULL;
+    const struct rule *rule = &place->rule;
+    *base = at->sp;
+    if (UNLIKELY(rule->kind != RULE_FROM_SP)) {
+        if (rule->kind == RULE_ROOT)
+            return rule;
+        if (UNLIKELY(at->fp < at->sp || at->fp > bounds.top))
+            return NULL;
+        *base = at->fp;
+    }
+    return LIKELY(*base + (uintptr_t)rule->cfa_offset <= bounds.top) ? rule : NULL;
+}
+
+ALWAYS_INLINE void leave_frame(struct position *at, const struct rule *rule, uintptr_t base)
+{
+    uintptr_t slot = base + (uintptr_t)rule->return_offset;
+    uintptr_t saved_fp = load_trusted_word(slot + (uintptr_t)rule->fp_distance);
+    at->pc = cpu_strip_return_address(load_trusted_word(slot));
+    at->fp = rule->fp_distance ? saved_fp : at->fp;
+    at->sp = base + (uintptr_t)rule->cfa_offset;
+}
+
+/* Passes the frames from the start of a walk through the hook's own. They are nearly always the
+ * same, so their rules are kept in that order, and none waits for a return address. */
+ALWAYS_INLINE bool pass_hook(struct walker *walker, struct bounds bounds, struct position *at)
+{
+    for (size_t i = 0; i < WARM_HOOK_FRAMES; i++) {
+        uintptr_t base;
+        const struct rule *rule = find_frame(walker, &walker->warm.to_hook[i], bounds, at, &base);
+        if (!rule || rule->kind == RULE_ROOT)
             break;
-        if (LIKELY(!step->is_unusual)) {
-            if (UNLIKELY(at->sp + (uintptr_t)step->cfa_offset > top))
-                break;
-            show(walk, at, step, notes);
-            leave_frame(walker, at, step, at->sp, notes);
-            continue;
-        }
-        uintptr_t base = step->kind == RULE_FROM_FP ? at->fp : at->sp;
-        if (UNLIKELY(base < at->sp || base > top || base + (uintptr_t)step->cfa_offset > top))
-            break;
-        if (!(step->flags & RULE_HIDDEN))
-            show(walk, at, step, notes);
-        else if ((step->flags & RULE_MARKED) && !pass_own_mark(walker, at))
-            break;
-        if (step->kind == RULE_ROOT)
+        leave_frame(at, rule, base);
+        if (rule->flags & RULE_MARKED)
             return true;
-        if (notes == NOTES_WORDS && step->kind == RULE_FROM_FP && !is_own_frame(walker, at))
-            note_word(walker, at, at->fp_slot);
-        leave_frame(walker, at, step, base, notes);
     }
     return false;
 }
 
-ALWAYS_INLINE bool walk_from_registers(struct walker *walker, enum notes notes)
+/* Whether only an allocator's frames lie between here and another allocating hook. It may miss. */
+ALWAYS_INLINE bool is_plainly_nested(struct walker *walker, struct bounds bounds,
+                                     struct position at)
+{
+    if (LIKELY(!(place_for(walker, at.pc)->rule.flags & RULE_IN_ALLOCATOR)))
+        return false;
+    for (;;) {
+        uintptr_t base;
+        const struct rule *rule = find_frame(walker, place_for(walker, at.pc), bounds, &at, &base);
+        if (!rule || rule->kind == RULE_ROOT)
+            return false;
+        if ((rule->flags & RULE_MARKED) || !(rule->flags & RULE_IN_ALLOCATOR))
+            return rule->flags & RULE_IN_ALLOCATION_HOOK;
+        leave_frame(&at, rule, base);
+    }
+}
+
+/* The same pc has the same rule, so the same slot means the same frame. */
+ALWAYS_INLINE bool meets_trail(const struct walker *walker, struct position *at, uintptr_t slot)
+{
+    const struct walk *walk = walker->walk;
+    while (slot > at->unchanged->address)
+        at->unchanged--;
+    return slot == at->unchanged->address && at->pc == at->unchanged->pc &&
+           (size_t)(at->out - walk->frames) + at->unchanged->depth <= walk->capacity &&
+           trail_has_room(&walker->trail, at->unchanged, at->step);
+}
+
+ALWAYS_INLINE void end_on_trail(struct walker *walker, const struct position *at,
+                                struct trail_junction junction)
 {
     struct walk *walk = walker->walk;
-    struct registers *registers = &walker->registers;
-    struct position at = {
+    walk->count = at->step == walker->trail.steps
+                      ? junction.depth
+                      : trail_extend(&walker->trail, junction, at->step, walk->frames);
+    walk->stack = trail_frames(&walker->trail, walk->count);
+    walk->stack_hash = trail_hash(&walker->trail, walk->count);
+}
+
+/* Returns true if that ends the walk. */
+ALWAYS_INLINE bool follow_rules_to_trail(struct walker *walker, struct bounds bounds,
+                                         struct position *at)
+{
+    struct trail *trail = &walker->trail;
+    const struct trail_step *full = trail->steps + min_u64(walker->walk->capacity, TRAIL_STEPS);
+    at->step = trail->steps;
+    at->unchanged = trail_unchanged(trail, at->sp, bounds.top, bounds.salt);
+    const struct rule *rule;
+    uintptr_t base;
+    while (at->step != full &&
+           (rule = find_frame(walker, place_for(walker, at->pc), bounds, at, &base))) {
+        if (UNLIKELY(rule->flags & RULE_HIDDEN) &&
+            ((rule->flags & RULE_MARKED) || rule->kind == RULE_ROOT))
+            return false;
+        if (UNLIKELY(rule->kind == RULE_ROOT)) {
+            end_on_trail(walker, at, trail_restart(trail, rule->frame));
+            return true;
+        }
+        uintptr_t slot = base + (uintptr_t)rule->return_offset;
+        if (slot >= at->unchanged->address && meets_trail(walker, at, slot)) {
+            end_on_trail(walker, at,
+                         (struct trail_junction){at->unchanged, at->unchanged->depth,
+                                                 rule->kind == RULE_FROM_FP});
+            return true;
+        }
+        *at->step++ = (struct trail_step){at->pc, slot, rule->fp_distance, rule->kind, rule->flags};
+        if (LIKELY(!(rule->flags & RULE_HIDDEN))) {
+            *at->out++ = rule->frame;
+            at->common_flags &= rule->flags;
+        }
+        leave_frame(at, rule, base);
+    }
+    return false;
+}
+
+/* Returns true if that ends the walk. Marks are left to walk.c. */
+ALWAYS_INLINE bool follow_rules(struct walker *walker, struct bounds bounds, struct position *at)
+{
+    struct walk *walk = walker->walk;
+    uintptr_t *stack_pointers = walk->stack_pointers;
+    const frame_t *frames = walk->frames;
+    const frame_t *full = frames + walk->capacity;
+    const struct rule *rule;
+    uintptr_t base;
+    while (at->out != full &&
+           (rule = find_frame(walker, place_for(walker, at->pc), bounds, at, &base))) {
+        if (LIKELY(!(rule->flags & RULE_HIDDEN))) {
+            if (stack_pointers)
+                stack_pointers[at->out - frames] = at->sp;
+            *at->out++ = rule->frame;
+            at->common_flags &= rule->flags;
+        } else if (rule->flags & RULE_MARKED) {
+            return false;
+        }
+        if (UNLIKELY(rule->kind == RULE_ROOT)) {
+            walk->count = (uint32_t)(at->out - frames);
+            return true;
+        }
+        leave_frame(at, rule, base);
+    }
+    return false;
+}
+
+ALWAYS_INLINE struct position position_at(const struct registers *registers, frame_t *out)
+{
+    return (struct position){
         .pc = registers->pc,
         .sp = registers->value[CPU_SP],
         .fp = registers->value[CPU_FP],
-        .out = walk->frames + walk->count,
+        .out = out,
         .common_flags = RULE_IN_ALLOCATOR,
-        .word = walker->last.words,
-        .is_repeatable = true,
     };
-    bool ended = follow_trail(walker, &at, notes);
-    walk->count = (uint32_t)(at.out - walk->frames);
-    if (notes == NOTES_WORDS && ended && at.is_repeatable && walk->met_mark) {
-        walker->last.frame_count = walk->count;
-        walker->last.word_count = (uint32_t)(at.word - walker->last.words);
-    }
-    if (ended)
-        return true;
-    walker->may_be_nested &= at.common_flags != 0;
-    if (at.sp != registers->value[CPU_SP])
-        registers->known = REGISTER_BIT(CPU_SP) | REGISTER_BIT(CPU_FP);
-    registers->pc = at.pc;
-    registers->value[CPU_SP] = at.sp;
-    registers->value[CPU_FP] = at.fp;
+}
+
+/* After at least one frame. Returns false, as the walk goes on. */
+ALWAYS_INLINE bool hand_back(struct walker *walker, const struct position *at)
+{
+    struct registers *registers = &walker->registers;
+    walker->walk->count = (uint32_t)(at->out - walker->walk->frames);
+    walker->may_be_nested &= at->common_flags != 0;
+    registers->known = REGISTER_BIT(CPU_SP) | REGISTER_BIT(CPU_FP);
+    registers->interrupted = false;
+    registers->pc = at->pc;
+    registers->value[CPU_SP] = at->sp;
+    registers->value[CPU_FP] = at->fp;
     return false;
-}
-
-static NOINLINE bool walk_noting_stack_pointers(struct walker *walker)
-{
-    return walk_from_registers(walker, NOTES_STACK_POINTERS);
-}
-
-ALWAYS_INLINE bool can_start(const struct walker *walker)
-{
-    const struct registers *registers = &walker->registers;
-    return !registers->interrupted && register_is_known(registers, CPU_FP) &&
-           range_holds(walker->stack.trusted, registers->value[CPU_SP], 1);
 }
 
 bool warm_walk(struct walker *walker)
 {
-    if (!can_start(walker))
+    const struct registers *registers = &walker->registers;
+    if (registers->interrupted || !register_is_known(registers, CPU_FP) ||
+        !range_holds(walker->stack.trusted, registers->value[CPU_SP], 1))
         return false;
-    return walker->walk->stack_pointers ? walk_noting_stack_pointers(walker)
-                                        : walk_from_registers(walker, NOTES_NONE);
+    struct bounds bounds = {walker->cache.salt, walker->stack.trusted.end};
+    struct position at = position_at(registers, walker->walk->frames + walker->walk->count);
+    return follow_rules(walker, bounds, &at) ||
+           (at.sp != registers->value[CPU_SP] && hand_back(walker, &at));
 }
 
-bool warm_walk_remembered(struct walker *walker)
+bool warm_walk_from_hook(struct walker *walker, const struct registers *origin)
 {
-    return can_start(walker) && walk_from_registers(walker, NOTES_WORDS);
+    struct walk *walk = walker->walk;
+    struct position at = position_at(origin, walk->frames);
+    struct bounds bounds = {walker->cache.salt, thread_stack_around(at.sp).end};
+    if (UNLIKELY(bounds.top == 0 || !pass_hook(walker, bounds, &at)))
+        return false;
+    walk->met_mark = true;
+    walker->may_be_nested = true;
+    if (walk->stop_if_nested && is_plainly_nested(walker, bounds, at)) {
+        walk->nested = true;
+        return true;
+    }
+    bool ended = LIKELY(walk->uses_trail) ? follow_rules_to_trail(walker, bounds, &at)
+                                          : follow_rules(walker, bounds, &at);
+    return ended || hand_back(walker, &at);
 }

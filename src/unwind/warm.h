@@ -1,37 +1,32 @@
-/* The loop in which nearly all frames are walked, and its memory of earlier walks.
- *
- * Looking a rule up by its return address makes each frame wait for two loads in a row. But most of
- * a stack is as it was in the last walk, so the trail keeps a copy of the rule that was used at
- * each place on the stack, with a link to the one used next. The processor runs ahead along the
- * links while the return addresses are still being compared. The trail is only ever a guess at
- * which rule comes next: every return address is read from the stack.
- * Safe in hooks and signal handlers. */
+/* The loop in which nearly all frames are walked: those whose rules are cached and simple, and that
+ * lie on the thread's own stack. Safe in hooks and signal handlers. */
 #ifndef UNWIND_WARM_H
 #define UNWIND_WARM_H
 
+#include "unwind/registers.h"
 #include "unwind/rule.h"
 
-enum { TRAIL_STEPS = 2048 }; /* a stack of up to 32 KB never competes with itself */
+enum { WARM_RULE_BITS = 11, WARM_RULES = 1 << WARM_RULE_BITS, WARM_HOOK_FRAMES = 8 };
 
-struct trail_step {
+struct warm_rule {
     uint64_t key; /* as in the rule cache */
-    frame_t frame;
-    int32_t cfa_offset;
-    int32_t return_offset;
-    int16_t fp_distance;
-    uint8_t kind;
-    uint8_t flags;
-    uint16_t next;   /* in bytes from the start of the trail */
-    bool is_unusual; /* hidden, or not RULE_FROM_SP */
+    struct rule rule;
+};
+
+/* One walker's copies of simple rules. They take half the work and half the wait of the shared
+ * cache's, which must be checked against writers and are spread over many more pages. */
+struct warm_rules {
+    struct warm_rule by_pc[WARM_RULES];
+    struct warm_rule to_hook[WARM_HOOK_FRAMES];
 };
 
 struct walker;
 
-/* Walks on while the rules are cached and simple and the frames lie on the thread's own stack.
- * Returns true if that ends the walk. */
+/* Walks on for as long as it can. Returns true if that ends the walk. */
 bool warm_walk(struct walker *walker);
 
-/* The same from the start of a walk, which is noted in `walker->last` if that ends it. */
-bool warm_walk_remembered(struct walker *walker);
+/* The same for a walk from a hook that has just begun. It may join the trail (trail.h). Unless it
+ * has met the mark, it leaves the walker as it was. */
+bool warm_walk_from_hook(struct walker *walker, const struct registers *origin);
 
 #endif

@@ -35,7 +35,6 @@ static void add_sample(struct recording *recording, enum event_kind event, modul
                                 .event = (uint8_t)event},
                                .frames = frames,
                                .depth = COUNT_OF(frames)};
-    site_find(recording, &query);
     struct site_entry *site = site_add(recording, &query);
     ref_t ref = recording_ref(recording, site);
     amount_add(&site->added, (struct amount){100, ONE_CALL, 1}, true);

@@ -18,6 +18,7 @@ static void begin(uint64_t capacity)
     recording = made_recording(capacity, false);
     mapping_queue_open(recording);
     struct lane *lane = sample_begin();
+    lane->frames = lane->scratch->frames;
     lane->depth = 1;
     for (uint64_t i = 1; i <= SITES; i++) {
         lane->scratch->frames[0] = frame_make(MODULE_NONE, i);

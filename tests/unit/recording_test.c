@@ -3,6 +3,7 @@
 #include "event/heap/heap_blocks.h"
 #include "recording/log.h"
 #include "recording/sites.h"
+#include "recording/trie.h"
 #include "support/made_recording.h"
 #include "support/unit.h"
 
@@ -128,9 +129,9 @@ START_TEST(what_the_program_overwrote_is_counted_and_the_rest_is_read)
     struct recording *recording = made_recording(SMALL, false);
     made_allocation(HEAP, 10, 1, 1);
     size_t unused = 0;
-    while (recording->trie_roots[unused])
+    while (trie_roots(recording)[unused])
         unused++;
-    recording->trie_roots[unused] = UINT32_MAX;
+    trie_roots(recording)[unused] = UINT32_MAX;
     struct profile profile = made_resolve(made_source(recording));
     ck_assert_uint_eq(counter(&profile, COUNTER_ENTRIES_DAMAGED), 1);
     ck_assert_uint_eq(view_total(&profile, VIEW_ALLOC), 10);

@@ -6,6 +6,7 @@
 #include "event/sample.h"
 #include "event/sampler.h"
 #include "event/source.h"
+#include "recording/live.h"
 
 #define FLOOR_STEP (UINT64_C(1) << 40)
 #define LONGEST_COUNTDOWN (FLOOR_STEP / 2)
@@ -48,8 +49,11 @@ static void take_sample(uint64_t key, size_t size)
     struct lane *lane = key ? sample_begin() : NULL;
     if (!lane)
         return;
+    live_prefetch(lane->recording, key);
     struct sampled_block block = {.key = key, .size = size, .weight = 1};
-    if (sample_walk_allocation(lane)) {
+    struct registers origin;
+    walk_take_origin(&origin);
+    if (sample_walk_allocation(lane, &origin)) {
         if (self.mean > 0)
             block.weight = sampler_weight(size + 1, self.mean);
         block.coarse_time_ns = sys_coarse_ns();

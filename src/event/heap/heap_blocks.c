@@ -31,7 +31,7 @@ static inline bool owns(struct lane *lane, const struct site_entry *site)
            lane_is_outermost();
 }
 
-static void log_block(struct lane *lane, struct timed_event event)
+static NOINLINE void log_block(struct lane *lane, struct timed_event event)
 {
     event.address &= ~(LIVE_KEY_FREED_WHILE_STOPPED | LIVE_KEY_IN_POOL);
     event.tid = (uint32_t)sample_tid(lane);
@@ -39,7 +39,7 @@ static void log_block(struct lane *lane, struct timed_event event)
 }
 
 /* `time_ns` of 0 means now. */
-static inline void account_release(struct lane *lane, uint64_t key, const struct live_block *block,
+ALWAYS_INLINE void account_release(struct lane *lane, uint64_t key, const struct live_block *block,
                                    uint64_t time_ns)
 {
     struct site_entry *site = recording_at(lane->recording, block->site);
@@ -52,7 +52,13 @@ static inline void account_release(struct lane *lane, uint64_t key, const struct
                                              .site = block->site});
 }
 
-static inline bool insert(struct lane *lane, uint64_t key, const struct live_block *block)
+static NOINLINE void account_rare_release(struct lane *lane, uint64_t key,
+                                          const struct live_block *block, uint64_t time_ns)
+{
+    account_release(lane, key, block, time_ns);
+}
+
+ALWAYS_INLINE bool insert(struct lane *lane, uint64_t key, const struct live_block *block)
 {
     bool was_present;
     struct live_slot slot = live_claim(lane->recording, key, &was_present);
@@ -64,7 +70,7 @@ static inline bool insert(struct lane *lane, uint64_t key, const struct live_blo
     if (UNLIKELY(was_present)) {
         lane_count(lane, COUNTER_FREES_MISSED, 1);
         live_set_key(slot, LIVE_KEY_RESERVED);
-        account_release(lane, key, slot.block, 0);
+        account_rare_release(lane, key, slot.block, 0);
     } else {
         change_filter(key, +1);
     }
@@ -99,7 +105,7 @@ void heap_blocks_add(struct lane *lane, struct site_entry *site, const struct sa
 }
 
 /* Whether the block was sampled and has left the table. Otherwise it may set `noted_at`. */
-static inline bool take_out(struct lane *lane, uint64_t key, struct moving_block *taken)
+ALWAYS_INLINE bool take_out(struct lane *lane, uint64_t key, struct moving_block *taken)
 {
     if (key <= LIVE_KEY_RESERVED || !lane->recording->live_roots)
         return false;
@@ -150,7 +156,7 @@ static void end_move(struct lane *lane, const struct moving_block *moving, bool 
         if (!was_released && atomic_compare_exchange_strong(moving->noted_at, &note, moving->key))
             change_filter(moving->key, +1);
     } else if (was_released || !insert(lane, moving->key, &moving->block)) {
-        account_release(lane, moving->key, &moving->block, moving->time_ns);
+        account_rare_release(lane, moving->key, &moving->block, moving->time_ns);
     }
 }
 
@@ -169,7 +175,7 @@ static void settle_block(void *lane, struct live_slot slot, uint64_t key)
     /* A realloc that failed may be taking its note back. */
     if (key & LIVE_KEY_FREED_WHILE_STOPPED &&
         atomic_compare_exchange_strong(slot.key, &key, LIVE_KEY_RESERVED)) {
-        account_release(lane, key, slot.block, 0);
+        account_rare_release(lane, key, slot.block, 0);
         live_set_key(slot, LIVE_KEY_EMPTY);
     }
 }

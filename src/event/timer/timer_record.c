@@ -106,8 +106,7 @@ static struct site_entry *unsampled_site(struct lane *lane, pid_t tid, uintptr_t
     if (routine && lane->recording->settings.stack_mode != CSTACK_NO &&
         code_map_find(routine, &module) && module.id != MODULE_NONE)
         frames[query.depth++] = frame_make(module.id, routine - module.bias);
-    struct site_entry *site = site_find(lane->recording, &query);
-    return site ? site : site_add(lane->recording, &query);
+    return site_add(lane->recording, &query);
 }
 
 void record_unsampled(const struct timed_thread *thread, struct ticks ticks)

@@ -53,10 +53,20 @@ static void push_links(struct reader *reader, struct ref_list *pending, const _A
     }
 }
 
+static void push_trie_roots(struct reader *reader, struct ref_list *pending)
+{
+    const ref_t start = sizeof(struct recording) / REF_UNIT;
+    _Atomic ref_t roots[1024];
+    size_t count = min_u64(reader->header->trie_root_count, 1 << TRIE_ROOT_BITS);
+    for (size_t at = 0; at < count; at += COUNT_OF(roots))
+        if (reader_copy(reader, start, at * sizeof *roots, roots, sizeof roots))
+            push_links(reader, pending, roots, COUNT_OF(roots));
+}
+
 static void list_entries(struct reader *reader)
 {
     struct ref_list pending = {0};
-    push_links(reader, &pending, reader->header->trie_roots, COUNT_OF(reader->header->trie_roots));
+    push_trie_roots(reader, &pending);
     while (pending.count > 0) {
         ref_t ref = pending.items[--pending.count];
         struct entry entry;

@@ -30,6 +30,7 @@ void made_allocation(uint64_t address, uint64_t size, uint32_t stack, uint32_t d
     for (lane->depth = 0; lane->depth < depth && lane->depth < DEEPEST; lane->depth++)
         lane->scratch->frames[lane->depth] =
             frame_make(MODULE_NONE, lane->depth > 0 ? lane->depth : 0x10000 + (uint64_t)stack);
+    lane->frames = lane->scratch->frames;
     lane->reached_root = true;
     struct sampled_block block = {address, size, 1, sys_coarse_ns()};
     heap_blocks_add(lane, sample_site(lane, EVENT_HEAP, ACTIVITY_NONE, 0), &block);
