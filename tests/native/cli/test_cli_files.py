@@ -103,7 +103,7 @@ def test_help_and_the_manual_cover_every_subcommand_and_option(host):
 
 
 def test_the_page_on_command_strings_has_every_name():
-    table = (ROOT / "src" / "agent" / "command_names.c").read_text()
+    table = (ROOT / "src" / "command" / "names.c").read_text()
     page = (ROOT / "docs" / "commands.md").read_text()
     for name in re.findall(r'(?:NAME|ALIAS)\("([^"]+)"', table):
         assert re.search(rf"[`=]{name}\b", page), name
