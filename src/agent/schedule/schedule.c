@@ -16,8 +16,9 @@
 #include "base/sys.h"
 #include "base/tasks.h"
 #include "event/source.h"
-#include "event/timer/timer.h"
+#include "event/timer/timer_patrol.h"
 #include "event/timer/timer_record.h"
+#include "event/timer/timer_threads.h"
 #include "event/timer/wall.h"
 
 enum {

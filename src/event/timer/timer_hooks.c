@@ -4,7 +4,9 @@
 
 #include "base/sys.h"
 #include "event/timer/timer.h"
+#include "event/timer/timer_patrol.h"
 #include "event/timer/timer_signal.h"
+#include "event/timer/timer_threads.h"
 
 /* A thread's start routine, on its way to that thread. Not from malloc, as freeing it would give
  * every new thread an arena. */

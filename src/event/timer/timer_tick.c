@@ -8,6 +8,7 @@
 #include "cpu_thread.h"
 #include "event/timer/cpu.h"
 #include "event/timer/timer.h"
+#include "event/timer/timer_patrol.h"
 #include "event/timer/timer_record.h"
 #include "unwind/memory/safe_read.h"
 

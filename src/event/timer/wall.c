@@ -2,7 +2,7 @@
 
 #include "base/sys.h"
 #include "base/tasks.h"
-#include "event/timer/timer.h"
+#include "event/timer/timer_patrol.h"
 #include "event/timer/timer_record.h"
 #include "recording/names.h"
 
