@@ -80,6 +80,14 @@ static void warn_about_program(struct recording *recording)
                         "look like leaks.");
 }
 
+/* `hookprof run -e nofree` looks like a heap profile, but records cpu. */
+static void warn_about_command(struct recording *recording)
+{
+    if (session.command.no_free && !event_set_has(&session.command.events, EVENT_HEAP))
+        warn(recording, "nofree does nothing without nativemem; write nativemem,nofree to profile "
+                        "the heap.");
+}
+
 static void begin_sampling(void)
 {
     session.owes_output =
@@ -93,6 +101,7 @@ static void adopt(struct recording *recording)
 {
     session.pid = sys_getpid();
     session.recording = recording;
+    warn_about_command(recording);
     warn_about_program(recording);
     lanes_connect(recording);
     patcher_report_troubles();

@@ -223,6 +223,12 @@ def test_after_a_timeout_the_program_runs_on_unrecorded(host, stage):
     assert finish(puppet.process).stderr == "" and leaked(host) == 0
 
 
+@pytest.mark.parametrize("events, is_warned", [("nofree", True), ("nativemem,nofree", False)])
+def test_nofree_without_the_heap_gets_a_warning(host, stage, events, is_warned):
+    result = host.hookprof("run", "-e", events, "-o", "out.folded", "--", stage.program, "leak=1")
+    assert result.stderr.count("nofree does nothing without nativemem") == is_warned
+
+
 def test_a_loop_writes_its_series_beside_the_whole_profile(host, stage):
     puppet = stage.puppet_under_run(*EXACT, "-e", "loop=50ms,file=part-%n.folded")
     puppet.tell("leak=5")
