@@ -118,6 +118,13 @@ static bool has_rows(const struct profile *profile, enum view view)
     return false;
 }
 
+/* The adaptive sampler starts by taking every call, so only a fixed interval can miss them. */
+static bool sees_first_allocation(const struct profile *profile)
+{
+    uint64_t interval = profile->events.interval[EVENT_HEAP];
+    return interval == 0 || interval == INTERVAL_ADAPTIVE;
+}
+
 const char *remark_on_empty_view(const struct selection *selection, enum view view)
 {
     static const char *const reasons[EVENT_KIND_COUNT] = {
@@ -143,6 +150,9 @@ const char *remark_on_empty_view(const struct selection *selection, enum view vi
         return "Every sampled block was freed.";
     if (view == VIEW_SOCK_BYTES && has_rows(profile, VIEW_SOCK_TIME))
         return "No sampled socket call moved any bytes.";
+    if (view_info_of(view)->event == EVENT_HEAP && sees_first_allocation(profile))
+        return "No allocation was seen. The program may have made none, or use an allocator that "
+               "is linked statically or calls mmap itself (try the event mmap).";
     return reasons[view_info_of(view)->event];
 }
 

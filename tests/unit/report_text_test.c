@@ -82,13 +82,24 @@ END_TEST
 START_TEST(an_empty_view_says_why)
 {
     struct profile *profile = made_profile(EVENT_HEAP);
-    ASSERT_HAS(text_of(profile), "linked statically");
+    ASSERT_HAS(text_of(profile), "try the event mmap");
     made_row(profile, VIEW_ALLOC, "main", 1, 1);
     ASSERT_HAS(text_of(profile), "Every sampled block was freed.");
     struct report_options options = {0};
     add_pattern(&options.include, "mai");
     ASSERT_HAS(rendered(profile, &options).data, "No stack passes the filters");
     ASSERT_HAS(rendered(profile, &options).data, "Only what passes include=mai\n");
+}
+END_TEST
+
+START_TEST(an_empty_heap_blames_only_a_fixed_interval)
+{
+    struct profile *profile = made_profile(EVENT_HEAP);
+    ASSERT_HAS(text_of(profile), "No allocation was seen. The program may have made none");
+    profile->events.interval[EVENT_HEAP] = INTERVAL_ADAPTIVE;
+    ASSERT_HAS(text_of(profile), "No allocation was seen. The program may have made none");
+    profile->events.interval[EVENT_HEAP] = 4096;
+    ASSERT_HAS(text_of(profile), "No allocation was sampled. The program may have allocated less");
 }
 END_TEST
 
@@ -257,6 +268,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, estimates_are_called_estimates);
     tcase_add_test(tests, losses_and_warnings_are_all_shown);
     tcase_add_test(tests, an_empty_view_says_why);
+    tcase_add_test(tests, an_empty_heap_blames_only_a_fixed_interval);
     tcase_add_test(tests, what_is_not_printed_is_summed_up);
     tcase_add_test(tests, what_is_spread_over_many_stacks_is_also_summed_by_function);
     tcase_add_test(tests, stacks_that_would_print_alike_are_one_entry);

@@ -145,7 +145,7 @@ def test_attach_sees_just_its_own_time_again_and_again(host, stage):
 @needs_ptrace
 def test_attach_ends_after_its_duration_with_a_text_report(host, stage):
     puppet = stage.puppet()
-    assert "No allocation was sampled" in host.hookprof("attach", puppet.pid, "-d", "100ms").stderr
+    assert "No allocation was seen" in host.hookprof("attach", puppet.pid, "-d", "100ms").stderr
     puppet.tell("leak=1")
 
 
