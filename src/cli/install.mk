@@ -3,7 +3,18 @@
 
 PREFIX ?= /usr/local
 INSTALL ?= install
-INSTALL_ROOT = $(DESTDIR)$(PREFIX)
+
+# make's functions split at spaces, so a path goes through them with its spaces in disguise.
+SPACE := $(subst ,, )
+with_one_word = $(subst <space>,$(SPACE),$(call $(1),$(subst $(SPACE),<space>,$(2))))
+# dash and zsh leave the ~ of PREFIX=~/.local alone.
+tilde_of = $(filter ~%,$(firstword $(subst /, /,$(1))))
+home_of = $(or $(wildcard $(1)),$(error cannot find the home directory $(1)))
+expanded = $(if $(tilde_of),$(call home_of,$(tilde_of))$(patsubst $(tilde_of)%,%,$(1)),$(1))
+absolute = $(if $(filter /%,$(firstword $(expanded))),$(expanded),$(abspath $(1)))
+
+INSTALL_PREFIX = $(call with_one_word,absolute,$(PREFIX))
+INSTALL_ROOT = $(call with_one_word,expanded,$(DESTDIR))$(INSTALL_PREFIX)
 INSTALLED_FILES := bin/hookprof lib/libhookprof.so lib/pkgconfig/hookprof.pc include/hookprof.h \
     share/man/man1/hookprof.1
 
@@ -17,7 +28,7 @@ install: all
 	$(INSTALL) -m 755 $(BUILD)/hookprof "$(INSTALL_ROOT)/bin/hookprof"
 	$(INSTALL) -m 644 $(BUILD)/libhookprof.so "$(INSTALL_ROOT)/lib/libhookprof.so"
 	$(INSTALL) -m 644 include/hookprof.h "$(INSTALL_ROOT)/include/hookprof.h"
-	{ printf 'prefix=%s\n' "$(PREFIX)" | sed 's/ /\\ /g'; \
+	{ printf 'prefix=%s\n' "$(INSTALL_PREFIX)" | sed 's/ /\\ /g'; \
 	    sed 's/@VERSION@/$(VERSION)/' src/cli/hookprof.pc.in; } \
 	    >"$(INSTALL_ROOT)/lib/pkgconfig/hookprof.pc"
 	sed 's/@VERSION@/$(VERSION)/' docs/hookprof.1 >"$(INSTALL_ROOT)/share/man/man1/hookprof.1"

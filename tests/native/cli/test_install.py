@@ -4,6 +4,7 @@ import shlex
 import shutil
 import subprocess
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -22,10 +23,10 @@ def output_of(*argv, **options):
     return result.stdout
 
 
-def make(directory, *arguments):
+def make(directory, *arguments, **env):
     """As a user would, without the settings of a make that runs the tests."""
     return output_of("make", "-s", "-j2", "-C", directory, *arguments, umask=0o077,
-                     env={"PATH": os.environ["PATH"]})
+                     env={"PATH": os.environ["PATH"], **env})
 
 
 def files_under(directory):
@@ -44,6 +45,31 @@ def check_program_that_uses_the_library(host, tree, version):
     output_of("gcc", PROGRAMS / "cli" / "uses_library.c", *shlex.split(flags), "-o", program)
     host.run(program, env={"LD_LIBRARY_PATH": tree / "lib"})
     assert host.stacks("user.collapsed").ending("main").total == 4242
+
+
+@pytest.mark.parametrize("prefix, staging, real_prefix, real_staging", [
+    ("~/.local", "", "{home}/.local", ""),
+    ("~", "", "{home}", ""),
+    ("~/a  b/~", "", "{home}/a  b/~", ""),
+    ("{relative}/x/../a b", "", "{home}/a b", ""),
+    ("/~/usr", "~/st age", "/~/usr", "{home}/st age"),
+    ("", "{relative}/st age", "", "{home}/st age"),
+])
+def test_a_prefix_may_start_with_a_tilde_or_be_relative(host, prefix, staging, real_prefix,
+                                                        real_staging):
+    home = host.directory / "my home"
+    home.mkdir()
+    places = {"home": home, "relative": os.path.relpath(home, ROOT)}
+    settings = ("--old-file=all", f"BUILD={host.build_directory}",
+                f"PREFIX={prefix.format(**places)}", f"DESTDIR={staging.format(**places)}")
+    real_prefix = real_prefix.format(**places)
+    tree = Path(real_staging.format(**places) + real_prefix)
+    make(ROOT, "install", *settings, HOME=home)
+    assert files_under(tree) == FILES
+    first_line = (tree / "lib/pkgconfig/hookprof.pc").read_text().splitlines()[0]
+    assert shlex.split(first_line) == [f"prefix={real_prefix}"]
+    make(ROOT, "uninstall", *settings, HOME=home)
+    assert files_under(home) == {}
 
 
 def test_the_tarball_installs_a_tree_that_works_wherever_it_is_moved(host):
