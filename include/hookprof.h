@@ -4,8 +4,9 @@
  *     ...
  *     profiler_stop();
  *
- * A command is a list of `name` and `name=value` items with commas between them; docs/commands.md
- * lists them. Functions that return int give 0 or a negative errno, and leave `errno` alone. */
+ * A command is a list of `name` and `name=value` items with commas between them; hookprof(1) and
+ * the source's docs/commands.md list them. Functions that return int give 0 or a negative errno,
+ * and leave `errno` alone. */
 #ifndef HOOKPROF_H
 #define HOOKPROF_H
 

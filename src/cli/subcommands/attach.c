@@ -61,7 +61,8 @@ const struct subcommand attach_subcommand = {
     .synopsis = "PID [-e COMMAND_STRING] [-d DURATION] [-o FILE]...",
     .summary = "profile a running process for a while",
     .help = "Loads the agent into a running process, profiles it and the children that it forks,\n"
-            "and stops again. A profile that is already running is joined and left running.\n\n"
+            "and stops again. A profile that is already running is joined and left running;\n"
+            "it is an error to name an event that it does not record.\n\n"
             "  -e, --event STRING   what to record and show (default: nativemem)\n"
             "  -d, --duration 30s   for this long (default: until Ctrl-C or the process "
             "ends)\n" HELP_OUTPUT("standard error") HELP_ATTACHING HELP_EVENTS HELP_SHOWING,

@@ -26,8 +26,8 @@ const struct subcommand dump_subcommand = {
     .synopsis = "PID [-e OPTIONS] [-o FILE]...",
     .summary = "report on a running profile, without pausing the process",
     .help = "Reports on the profile of a process as it is now. The process is not paused, and the\n"
-            "profile goes on. The PID of a 'hookprof run' or 'attach' stands for all the living\n"
-            "processes that it profiles.\n\n"
+            "profile goes on. The PID of a 'hookprof run', 'attach' or 'serve' stands for all the\n"
+            "living processes that it profiles.\n\n"
             "  -e, --event OPTIONS  what to show\n" HELP_OUTPUT("standard output") HELP_SHOWING,
     .options = OPTION_COMMAND | OPTION_OUTPUT,
     .operands = OPERANDS_PID,

@@ -8,14 +8,17 @@
     "  -o, --output FILE    write a report; may be repeated; - is standard output\n"       \
     "                       (default: text on " otherwise ")\n"                            \
     "                       .txt  .html (flame graph)  .pb.gz (pprof)  .collapsed  .jfr\n" \
-    "                       .hprec (the recording itself, for report and diff)\n"
+    "                       .hprec (the recording itself, for report and diff)\n"          \
+    "                       where the name does not tell, -e may give the format:\n"       \
+    "                       text  flamegraph  pprof  collapsed  jfr  hprec\n"
 
 #define HELP_ATTACHING                                                                    \
     "  --patience 5s        how long to wait for a safe moment to attach (default: 5s)\n" \
     "  " INJECT_SECCOMP_OPTION "    attach even though a seccomp filter may kill the process\n"
 
 #define HELP_EVENTS                                                                        \
-    "\nWhat to record, in -e with commas between:\n"                                       \
+    "\nWhat to record, in -e with commas between. -e replaces the default, and a string\n" \
+    "with no event means cpu, so name the event too: -e nativemem,threads\n"               \
     "  nativemem[=SIZE]     the heap: adaptive, a sample every SIZE bytes, or 0 for all\n" \
     "  mmap                 anonymous mappings\n"                                          \
     "  cpu[=10ms]           time on a CPU\n"                                               \
@@ -23,7 +26,10 @@
     "  nativelock[=10us]    waits for mutexes and rwlocks\n"                               \
     "  natsock[=TIME]       socket calls\n"                                                \
     "  cstack=MODE          dwarf (default), fp, vm or vmx (a runtime's frames), no\n"     \
-    "  nofree  depth=N  timeout=30s  memlimit=SIZE  nohook=GLOB  loop=1m,file=PATH\n"
+    "  timeout=30s          stop recording after this long\n"                              \
+    "  loop=1m,file=PATH    write a series of files; %n in PATH is the number\n"           \
+    "  timed                keep timed events, so that a later dump can be JFR\n"          \
+    "  nofree  depth=N  memlimit=SIZE  signal=SIGNAL  nohook=GLOB\n"
 
 #define HELP_SHOWING                                                                           \
     "\nWhat to show, in -e with commas between:\n"                                             \

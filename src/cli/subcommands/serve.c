@@ -94,8 +94,9 @@ const struct subcommand serve_subcommand = {
             "The server runs in this command, not in the process.\n\n"
             "  -l, --listen ADDRESS a port, or a numeric address and port\n"
             "                       (default: " LISTEN_DEFAULT "; port 0 picks a free one)\n"
-            "  --anyone             answer whoever can connect, not only the process's user and\n"
-            "                       root; an address other than loopback implies it\n"
+            "  --anyone             answer whoever can connect, under any host name, not only\n"
+            "                       you, root and the process's user under a loopback name;\n"
+            "                       an address other than loopback implies it\n"
             "  -e, --event STRING   what to record (default: nativemem,cpu)\n"
             "  -d, --duration 30s   end after this long (default: at Ctrl-C or the process's "
             "end)\n" HELP_ATTACHING HELP_EVENTS,
