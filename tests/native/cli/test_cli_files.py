@@ -93,7 +93,7 @@ def test_long_work_shows_progress_only_on_a_terminal(host, stage, on_terminal):
 def test_help_and_the_manual_cover_every_subcommand_and_option(host):
     overview = host.hookprof("--help").stdout
     manual = (ROOT / "docs" / "hookprof.1").read_text().replace("\\-", "-")
-    page = (ROOT / "docs" / "cli.md").read_text()
+    page = "".join((ROOT / "docs" / name).read_text() for name in ("cli.md", "serve.md"))
     for name in SUBCOMMANDS:
         text = host.hookprof(name, "--help").stdout
         assert f"\n  {name} " in overview and text.startswith(f"usage: hookprof {name} ")
