@@ -66,6 +66,34 @@ START_TEST(a_block_over_a_live_one_is_a_missed_free)
     ck_assert_uint_eq(view_total(&profile, VIEW_LIVE), 20);
 }
 
+START_TEST(an_address_that_was_freed_unsampled_can_be_sampled_and_freed)
+{
+    struct recording *recording = made_recording(SMALL, false);
+    heap_blocks_release(HEAP);
+    made_allocation(HEAP, 10, 1, 1);
+    ck_assert_uint_eq(recording_live_bytes(recording), 10);
+    heap_blocks_release(HEAP);
+    ck_assert_uint_eq(recording_live_bytes(recording), 0);
+}
+
+/* As when reallocarray calls realloc, and both are hooked. */
+START_TEST(a_block_is_still_tracked_after_nested_reallocs_have_failed)
+{
+    struct recording *recording = made_recording(SMALL, false);
+    made_allocation(HEAP, 10, 1, 1);
+    for (int is_running = 0; is_running <= 1; is_running++) {
+        struct moving_block outer = {0};
+        struct moving_block inner = {0};
+        recording->is_running = is_running;
+        heap_blocks_begin_move(HEAP, &outer);
+        heap_blocks_begin_move(HEAP, &inner);
+        ck_assert(outer.key == HEAP && inner.key == 0);
+        heap_blocks_end_move(&outer, false);
+    }
+    heap_blocks_release(HEAP);
+    ck_assert_uint_eq(recording_live_bytes(recording), 0);
+}
+
 START_TEST(totals_stay_right_when_it_is_full)
 {
     enum { BLOCKS = 100000, SIZE = 10 };
@@ -153,6 +181,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, views_agree_with_a_plain_model);
     tcase_add_test(tests, it_does_not_grow_with_run_time);
     tcase_add_test(tests, a_block_over_a_live_one_is_a_missed_free);
+    tcase_add_test(tests, an_address_that_was_freed_unsampled_can_be_sampled_and_freed);
+    tcase_add_test(tests, a_block_is_still_tracked_after_nested_reallocs_have_failed);
     tcase_add_test(tests, totals_stay_right_when_it_is_full);
     tcase_add_test(tests, a_full_log_counts_what_it_drops_and_takes_more_once_read);
     tcase_add_test(tests, a_profile_since_a_mark_has_the_new_sums_and_all_that_is_live);

@@ -15,6 +15,29 @@ _Alignas(SMALLEST_PAGE) _Atomic uint8_t heap_filter[1 << HEAP_FILTER_BITS];
 static _Atomic bool filter_is_used;
 static _Atomic bool has_frees_to_settle;
 
+/* Addresses that the filter took for sampled ones, wrongly. A short-lived block beside a sampled
+ * one is often reused millions of times. An entry holds until its address is sampled, and the
+ * allocator orders that after the free that made the entry. */
+enum { CLEARED_BITS = 9 };
+static _Atomic uint64_t cleared[1 << CLEARED_BITS];
+
+static inline _Atomic uint64_t *cleared_entry(uint64_t key)
+{
+    return &cleared[(key * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - CLEARED_BITS)];
+}
+
+static inline bool is_cleared(uint64_t key)
+{
+    return atomic_load_explicit(cleared_entry(key), memory_order_relaxed) == key;
+}
+
+/* Among dense samples the filter is wrong at ever new addresses, and threads would only contend. */
+static NOINLINE void clear(const struct recording *recording, uint64_t key)
+{
+    if (!recording_expects_many(recording))
+        atomic_store_explicit(cleared_entry(key), key, memory_order_relaxed);
+}
+
 /* A cell that fills up stays full, since it no longer knows its count. */
 static inline void change_filter(uint64_t key, int change)
 {
@@ -23,6 +46,13 @@ static inline void change_filter(uint64_t key, int change)
     while (count != UINT8_MAX && count + change >= 0 &&
            !atomic_compare_exchange_weak(cell, &count, (uint8_t)(count + change)))
         continue;
+}
+
+static inline void expect_free(uint64_t key)
+{
+    change_filter(key, +1);
+    if (UNLIKELY(is_cleared(key)))
+        atomic_store_explicit(cleared_entry(key), 0, memory_order_relaxed);
 }
 
 static inline bool owns(struct lane *lane, const struct site_entry *site)
@@ -72,7 +102,7 @@ ALWAYS_INLINE bool insert(struct lane *lane, uint64_t key, const struct live_blo
         live_set_key(slot, LIVE_KEY_RESERVED);
         account_rare_release(lane, key, slot.block, 0);
     } else {
-        change_filter(key, +1);
+        expect_free(key);
     }
     *slot.block = *block;
     live_set_key(slot, key);
@@ -110,8 +140,10 @@ ALWAYS_INLINE bool take_out(struct lane *lane, uint64_t key, struct moving_block
     if (key <= LIVE_KEY_RESERVED || !lane->recording->live_roots)
         return false;
     struct live_slot slot = live_find(lane->recording, key);
-    if (!slot.key)
+    if (!slot.key) {
+        clear(lane->recording, key);
         return false;
+    }
     change_filter(key, -1);
     if (UNLIKELY(!recording_is_running(lane->recording))) {
         atomic_store(&has_frees_to_settle, true);
@@ -124,7 +156,7 @@ ALWAYS_INLINE bool take_out(struct lane *lane, uint64_t key, struct moving_block
     return true;
 }
 
-void heap_blocks_release(uint64_t key)
+static NOINLINE void release(uint64_t key)
 {
     struct lane *lane = lane_enter();
     if (!lane)
@@ -135,9 +167,15 @@ void heap_blocks_release(uint64_t key)
     lane_leave(lane);
 }
 
+void heap_blocks_release(uint64_t key)
+{
+    if (!is_cleared(key))
+        release(key);
+}
+
 void heap_blocks_begin_move(uint64_t key, struct moving_block *moving)
 {
-    struct lane *lane = lane_enter();
+    struct lane *lane = is_cleared(key) ? NULL : lane_enter();
     if (!lane)
         return;
     moving->noted_at = NULL;
@@ -154,7 +192,7 @@ static void end_move(struct lane *lane, const struct moving_block *moving, bool 
     uint64_t note = moving->key | LIVE_KEY_FREED_WHILE_STOPPED;
     if (moving->noted_at) {
         if (!was_released && atomic_compare_exchange_strong(moving->noted_at, &note, moving->key))
-            change_filter(moving->key, +1);
+            expect_free(moving->key);
     } else if (was_released || !insert(lane, moving->key, &moving->block)) {
         account_rare_release(lane, moving->key, &moving->block, moving->time_ns);
     }
