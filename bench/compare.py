@@ -1,72 +1,15 @@
 """Runs the comparisons and prints ratios with their spread.
 
-A shared machine's speed drifts by far more than the differences that matter here. So where one
-thread's CPU time is compared, the variants run side by side on one CPU, in turns of 30
-milliseconds, and the ratio is the median over the rounds. The others take turns run by run, and the
-ratio is that of the best results, since noise only ever adds. The spread is the range of the ratios
-within each round, or its middle half if there are many.
+A ratio is the median over the rounds, or that of the best results if the schedule says so. The
+spread is the range of the ratios within each round, or its middle half if there are many.
 """
 import argparse
-import ctypes
-import os
 import statistics
-import struct
 import tempfile
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from comparisons import Catalogue, Comparison, Variant
-
-TURN_NS = 30_000_000
-
-
-Round = dict[str, float]
-
-
-def variants_of(comparison: Comparison, number: int) -> list[Variant]:
-    """In another order for each round."""
-    variants = [Variant("", comparison.baseline), *comparison.variants]
-    first = number % len(variants)
-    return variants[first:] + variants[:first]
-
-
-def measure_in_turns(comparison: Comparison, rounds: int) -> list[Round]:
-    results: list[Round] = []
-    deadline = time.monotonic() + comparison.seconds
-    while len(results) < rounds or time.monotonic() < deadline:
-        results.append({variant.name: comparison.meter.measure(variant.command)
-                        for variant in variants_of(comparison, len(results))})
-    return results
-
-
-def ask_for_long_turns() -> None:
-    """For this thread and what it starts, so that refilling the caches is a small part of a turn.
-    Kernels before 6.12 keep their few milliseconds."""
-    sched_setattr = {"x86_64": 314, "aarch64": 274}[os.uname().machine]
-    attributes = struct.pack("IIQiIQQQ", 48, os.SCHED_BATCH, 0, os.nice(0), 0, TURN_NS, 0, 0)
-    ctypes.CDLL(None).syscall(sched_setattr, 0, attributes, 0)
-
-
-def measure_side_by_side(comparison: Comparison, rounds: int) -> list[Round]:
-    cpus = sorted(os.sched_getaffinity(0))[:2]
-
-    def measure_on(cpu: int, variant: Variant) -> float:
-        os.sched_setaffinity(0, [cpu])  # of this thread, and so of what it starts
-        ask_for_long_turns()
-        return comparison.meter.measure(variant.command)
-
-    def one_round(number: int) -> Round:
-        variants = variants_of(comparison, number)
-        with ThreadPoolExecutor(len(variants)) as pool:
-            values = pool.map(measure_on, [cpus[number % len(cpus)]] * len(variants), variants)
-            return dict(zip((variant.name for variant in variants), values))
-
-    results: list[Round] = []
-    with ThreadPoolExecutor(len(cpus)) as pool:
-        while len(results) < rounds:
-            results += pool.map(one_round, range(len(results), len(results) + len(cpus)))
-    return results
+from schedules import Round
 
 
 def ratios_of(name: str, rounds: list[Round]) -> list[float]:
@@ -75,7 +18,7 @@ def ratios_of(name: str, rounds: list[Round]) -> list[float]:
 
 def summarize(comparison: Comparison, rounds: list[Round]) -> Round:
     best = {name: min(result[name] for result in rounds) for name in rounds[0]}
-    if not comparison.is_side_by_side:
+    if comparison.schedule.takes_best:
         return best
     return {name: best[""] * statistics.median(ratios_of(name, rounds)) for name in best}
 
@@ -93,12 +36,12 @@ def verdict(variant: Variant, summary: Round) -> str:
 
 
 def compare(comparison: Comparison, count: int) -> None:
-    measure = measure_side_by_side if comparison.is_side_by_side else measure_in_turns
-    rounds = measure(comparison, count)
+    commands = {variant.name: variant.command for variant in comparison.variants}
+    rounds = comparison.schedule.measure(comparison.meter, {"": comparison.baseline, **commands},
+                                         count)
     summary = summarize(comparison, rounds)
     unit, bare = comparison.meter.unit, summary[""]
-    how = "side by side" if comparison.is_side_by_side else "in turns"
-    print(f"{comparison.title}: {bare:.2f} {unit}, {len(rounds)} rounds {how}")
+    print(f"{comparison.title}: {bare:.2f} {unit}, {len(rounds)} rounds {comparison.schedule.name}")
     for variant in comparison.variants:
         value = summary[variant.name]
         print(f"  {variant.name:<30}{value / bare:7.3f}x {spread(ratios_of(variant.name, rounds))}"

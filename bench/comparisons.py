@@ -5,6 +5,7 @@ from typing import Callable, Iterator, Optional
 
 from meters import (CPU_TIME, ELAPSED, LARGEST_RSS, OWN_PEAK_RSS, PRINTED, REDIS_REQUEST, Command,
                     Meter)
+from schedules import ON_ONE_CPU, RUN_BY_RUN, WITH_PAUSES, Schedule
 
 WORKLOADS = Path(__file__).resolve().parent / "workloads"
 HEAPTRACK = "heaptrack --raw"
@@ -31,10 +32,7 @@ class Comparison:
     meter: Meter
     baseline: Command
     variants: list[Variant]
-    # For small differences in the CPU time of one thread; see compare.py.
-    is_side_by_side: bool = False
-    # Otherwise a quick one gets more rounds, for about this long.
-    seconds: int = 3
+    schedule: Schedule = RUN_BY_RUN
 
 
 def times(ratio: float) -> Target:
@@ -47,6 +45,10 @@ def plus(amount: float) -> Target:
 
 HALF_OF_HEAPTRACK = Target("half of heaptrack's added time",
                            lambda best: (best[""] + best[HEAPTRACK]) / 2)
+
+
+def schedule_for(threads: int) -> Schedule:
+    return ON_ONE_CPU if threads == 1 else WITH_PAUSES
 
 
 def with_env(command: Command, **env: str) -> Command:
@@ -87,15 +89,15 @@ class Catalogue:
                                         ("10 GB live", "churn_ballast", 1)]:
             loop = self.built(program, threads, PAIRS)
             yield Comparison(f"churn, {title}, sampled", PRINTED, loop, self.sampled(loop, 1.05),
-                             is_side_by_side=threads == 1, seconds=45)
+                             schedule_for(threads))
         loop = self.built("new_delete", PAIRS)
         yield Comparison("new and delete, sampled", PRINTED, loop,
-                         [self.hookprof("nativemem", loop)], is_side_by_side=True)
+                         [self.hookprof("nativemem", loop)], ON_ONE_CPU)
         loop = self.built("churn_stopped", 1, PAIRS)
         agent = with_env(loop, LD_PRELOAD=str(self.build / "libhookprof.so"))
         yield Comparison("churn, hooks after stop", PRINTED, loop, [
             Variant("no live block", with_env(agent, FREE_ALL="1"), times(1.01)),
-            Variant("a live block", agent, times(1.01))], is_side_by_side=True)
+            Variant("a live block", agent, times(1.01))], ON_ONE_CPU)
 
     def other_allocators(self) -> Iterator[Comparison]:
         samplers = {"jemalloc": ("libjemalloc.so.2", {"MALLOC_CONF": "prof:true"}),
@@ -106,22 +108,23 @@ class Catalogue:
                 yield Comparison(f"churn on {name}, {threads} thread(s), sampled", PRINTED, loop, [
                     self.hookprof("nativemem=512k", loop),
                     Variant(f"{name}'s sampler", with_env(loop, **env))],
-                    is_side_by_side=threads == 1)
+                    schedule_for(threads))
 
     def exact_loops(self) -> Iterator[Comparison]:
         for threads in (1, 2):
-            loop = self.built("churn", threads, 1_000_000)
+            loop = self.built("churn", threads, 3_000_000)
             yield Comparison(f"churn, {threads} thread(s), every allocation", PRINTED, loop,
                              [self.hookprof("nativemem=0", loop, times(6)), self.heaptrack(loop)],
-                             seconds=12)
+                             WITH_PAUSES)
 
     def real_programs(self) -> Iterator[Comparison]:
         for name, program in self.programs.items():
             target = times(1.05 if name == "records.py" else 1.02)
             yield Comparison(f"{name}, sampled", CPU_TIME, program,
-                             [self.hookprof("nativemem", program, target)], is_side_by_side=True)
+                             [self.hookprof("nativemem", program, target)], ON_ONE_CPU)
             yield Comparison(f"{name}, every allocation", ELAPSED, program, [
-                self.hookprof("nativemem=0", program, HALF_OF_HEAPTRACK), self.heaptrack(program)])
+                self.hookprof("nativemem=0", program, HALF_OF_HEAPTRACK), self.heaptrack(program)],
+                WITH_PAUSES)
         version = Command(("clang", "--version"))
         yield Comparison("clang --version: start, run and report", ELAPSED, version,
                          [self.hookprof("nativemem", version, times(1.5)), self.heaptrack(version)])
@@ -130,19 +133,19 @@ class Catalogue:
         loop = self.built("churn", 1, PAIRS)
         yield Comparison("churn, timers", PRINTED, loop, [
             self.hookprof("cpu", loop, times(1.01)), self.hookprof("wall", loop)],
-            is_side_by_side=True)
+            ON_ONE_CPU)
         python = self.programs["records.py"]
         yield Comparison("Python's frames, against cstack=dwarf", CPU_TIME,
                          self.hookprof("nativemem", python).command,
                          [self.hookprof("nativemem,cstack=vm", python, times(1.02))],
-                         is_side_by_side=True)
+                         ON_ONE_CPU)
         redis = Command(("redis-server",))
         yield Comparison("Redis, time for a request", REDIS_REQUEST, redis, [
             self.hookprof("natsock", redis, times(1.03)), self.hookprof("nativemem", redis)],
-            is_side_by_side=True)
+            ON_ONE_CPU)
         writes = self.built("file_writes", 2_000_000)
         yield Comparison("write to a file", PRINTED, writes,
-                         [self.hookprof("natsock", writes, plus(10))], is_side_by_side=True)
+                         [self.hookprof("natsock", writes, plus(10))], ON_ONE_CPU)
 
     def memory(self) -> Iterator[Comparison]:
         small = Command(("cat", "/proc/self/status"))
