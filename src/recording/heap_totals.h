@@ -14,13 +14,13 @@ enum { HELD_BACK_LIMIT = 32 << 10 };
 ALWAYS_INLINE void keep_peak(struct recording *recording, struct site_entry *site)
 {
     uint64_t epoch = atomic_load_explicit(&recording->peak_epoch, memory_order_relaxed);
-    if (atomic_load_explicit(&site->peak.epoch, memory_order_relaxed) == epoch)
+    if (atomic_load_explicit(&site->peak_epoch, memory_order_relaxed) == epoch)
         return;
     struct amount live = site_outstanding(site);
-    atomic_store_explicit(&site->peak.amount.total, live.total, memory_order_relaxed);
-    atomic_store_explicit(&site->peak.amount.calls, live.calls, memory_order_relaxed);
-    atomic_store_explicit(&site->peak.amount.samples, live.samples, memory_order_relaxed);
-    atomic_store_explicit(&site->peak.epoch, epoch, memory_order_release);
+    atomic_store_explicit(&site->at_peak.total, live.total, memory_order_relaxed);
+    atomic_store_explicit(&site->at_peak.calls, live.calls, memory_order_relaxed);
+    atomic_store_explicit(&site->at_peak.samples, live.samples, memory_order_relaxed);
+    atomic_store_explicit(&site->peak_epoch, epoch, memory_order_release);
 }
 
 /* Returns the process's live bytes as far as this lane knows them. */
@@ -80,8 +80,8 @@ ALWAYS_INLINE void heap_totals_add_untracked(struct site_entry *site, struct amo
 /* What the site had live at the recording's peak. */
 static inline struct amount site_at_peak(const struct site_entry *site, uint64_t peak_epoch)
 {
-    bool has_changed = atomic_load_explicit(&site->peak.epoch, memory_order_acquire) == peak_epoch;
-    return has_changed ? amount_load(&site->peak.amount) : site_outstanding(site);
+    bool has_changed = atomic_load_explicit(&site->peak_epoch, memory_order_acquire) == peak_epoch;
+    return has_changed ? amount_load(&site->at_peak) : site_outstanding(site);
 }
 
 #endif

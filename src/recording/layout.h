@@ -126,19 +126,17 @@ struct site_identity {
     uint16_t reached_root;
 };
 
-/* `link` is its stack. */
+/* `link` is its stack. What a free touches lies together. */
 struct site_entry {
     struct entry entry;
     struct site_identity identity;
-    struct shared_amount added;
+    _Atomic uint64_t peak_epoch;
     /* The site's own thread has a sum to itself, which spares it three locked instructions. */
     struct shared_amount released_by_owner;
+    struct shared_amount added;
     struct shared_amount released;
     union {
-        struct {
-            struct shared_amount amount; /* what was live when `epoch` began */
-            _Atomic uint64_t epoch;
-        } peak;
+        struct shared_amount at_peak; /* what was live when `peak_epoch` began */
         struct {
             _Atomic uint64_t bytes;
             _Atomic uint64_t failed_calls;
