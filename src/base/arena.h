@@ -50,13 +50,16 @@ void *arena_grow(struct arena *arena, void *items, size_t item_size, size_t *cap
         size_t capacity; \
     }
 
-/* Appends an item and yields its address. The item is zero unless `count` was wound back. */
-#define VECTOR_PUSH(arena, vector)                                                             \
-    ((vector)->count == (vector)->capacity                                                     \
+/* Makes room for `more` items, which costs no memory until they are written. */
+#define VECTOR_RESERVE(arena, vector, more)                                                    \
+    ((vector)->capacity - (vector)->count < (more)                                             \
          ? (void)((vector)->items =                                                            \
                       arena_grow(arena, (vector)->items, sizeof(__typeof__(*(vector)->items)), \
-                                 &(vector)->capacity, (vector)->count + 1))                    \
-         : (void)0,                                                                            \
-     &(vector)->items[(vector)->count++])
+                                 &(vector)->capacity, (vector)->count + (more)))               \
+         : (void)0)
+
+/* Appends an item and yields its address. The item is zero unless `count` was wound back. */
+#define VECTOR_PUSH(arena, vector) \
+    (VECTOR_RESERVE(arena, vector, 1), &(vector)->items[(vector)->count++])
 
 #endif

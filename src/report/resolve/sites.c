@@ -103,6 +103,50 @@ static bool append_segment(struct site_importer *importer, ref_t *ref)
     return true;
 }
 
+/* Appends all from the segment to the root, if an earlier stack has it and the limits allow. */
+static bool append_known_tail(struct site_importer *importer, ref_t segment)
+{
+    uint32_t index = index_map_find(&importer->tail_of_segment, segment);
+    if (index == NO_INDEX)
+        return false;
+    struct stack_tail tail = importer->tails.items[index];
+    size_t depth = importer->scratch_stack.count;
+    if (tail.depth > importer->frames_left || depth + tail.depth > DEEPEST_STACK)
+        return false;
+    importer->frames_left -= tail.depth;
+    VECTOR_RESERVE(importer->reader->arena, &importer->scratch_stack, tail.depth);
+    memcpy(importer->scratch_stack.items + depth, tail.locations,
+           tail.depth * sizeof *tail.locations);
+    importer->scratch_stack.count += tail.depth;
+    return true;
+}
+
+/* Fills the scratch stack. False if it did not get to the outermost segment. */
+static bool read_segments(struct site_importer *importer, ref_t ref)
+{
+    importer->scratch_stack.count = 0;
+    importer->new_segments.count = 0;
+    while (ref && append_segment(importer, &ref)) {
+        if (!ref || append_known_tail(importer, ref))
+            return true;
+        *VECTOR_PUSH(importer->reader->arena, &importer->new_segments) =
+            (struct segment_place){ref, (uint32_t)importer->scratch_stack.count};
+    }
+    return false;
+}
+
+static void remember_tails(struct site_importer *importer, const struct profile_stack *stack)
+{
+    struct arena *arena = importer->reader->arena;
+    for (size_t i = 0; i < importer->new_segments.count; i++) {
+        struct segment_place place = importer->new_segments.items[i];
+        uint32_t next = (uint32_t)importer->tails.count;
+        if (index_map_intern(arena, &importer->tail_of_segment, place.segment, next) == next)
+            *VECTOR_PUSH(arena, &importer->tails) =
+                (struct stack_tail){stack->locations + place.start, stack->depth - place.start};
+    }
+}
+
 static uint32_t import_stack(struct site_importer *importer, ref_t ref, bool reached_root)
 {
     struct arena *arena = importer->reader->arena;
@@ -112,10 +156,9 @@ static uint32_t import_stack(struct site_importer *importer, ref_t ref, bool rea
     uint32_t index = index_map_intern(arena, &importer->index_of_stack, key, next);
     if (index != next)
         return index;
-    importer->scratch_stack.count = 0;
-    while (ref && append_segment(importer, &ref))
-        continue;
-    if (ref || importer->scratch_stack.count == 0) {
+    uint64_t damaged_before = importer->reader->damaged;
+    bool is_whole = read_segments(importer, ref);
+    if (!is_whole) {
         reached_root = false;
         *VECTOR_PUSH(arena, &importer->scratch_stack) =
             location_synthetic(importer->locations, SYNTHETIC_TRUNCATED);
@@ -125,6 +168,9 @@ static uint32_t import_stack(struct site_importer *importer, ref_t ref, bool rea
     memcpy(locations, importer->scratch_stack.items, depth * sizeof *locations);
     *VECTOR_PUSH(arena, &profile->stacks) =
         (struct profile_stack){locations, (uint32_t)depth, reached_root};
+    /* Damage counts for each stack that meets it. */
+    if (is_whole && importer->reader->damaged == damaged_before)
+        remember_tails(importer, &profile->stacks.items[index]);
     return index;
 }
 

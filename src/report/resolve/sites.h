@@ -6,6 +6,17 @@
 #include "report/resolve/locations.h"
 #include "report/resolve/reader.h"
 
+/* The outer part of a stack that is in the profile already. */
+struct stack_tail {
+    const uint32_t *locations;
+    uint32_t depth;
+};
+
+struct segment_place {
+    ref_t segment;
+    uint32_t start; /* in its stack */
+};
+
 struct site_importer {
     struct reader *reader;
     struct locations *locations;
@@ -14,7 +25,10 @@ struct site_importer {
     struct index_map source_of_id;   /* by module id */
     struct index_map index_of_entry; /* by type and reference */
     struct index_map index_of_stack;
+    struct index_map tail_of_segment; /* stacks share most segments, and each is read once */
+    VECTOR(struct stack_tail) tails;
     VECTOR(uint32_t) scratch_stack;
+    VECTOR(struct segment_place) new_segments; /* the scratch stack's outer ones without a tail */
     uint64_t frames_left;
 };
 
