@@ -90,6 +90,14 @@ static bool several_processes_have_samples(const struct profile *profile)
     return false;
 }
 
+static bool has_runtime_functions(const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->functions.count; i++)
+        if (profile->functions.items[i].kind == FUNCTION_RUNTIME)
+            return true;
+    return false;
+}
+
 void selection_open(struct selection *selection, struct arena *arena, const struct profile *profile,
                     const struct report_options *options, enum id_policy ids)
 {
@@ -101,6 +109,7 @@ void selection_open(struct selection *selection, struct arena *arena, const stru
         .views = is_narrowed ? options->views & profile->views : profile->views,
         .splits_processes = several_processes_have_samples(profile),
         .is_filtered = options->include.count + options->exclude.count + options->labels.count > 0,
+        .has_runtime_functions = has_runtime_functions(profile),
     };
     name_functions_and_tasks(selection, ids);
     name_peers_and_activities(selection);
@@ -196,27 +205,33 @@ uint64_t headings_hash(const struct headings *headings)
     return hash;
 }
 
-void selection_stack_frames(const struct selection *selection, uint32_t stack_index,
-                            frame_list *frames)
+void selection_location_frames(const struct selection *selection, const uint32_t *locations,
+                               size_t count, frame_list *frames)
 {
-    const struct profile *profile = selection->profile;
-    const struct profile_stack *stack = &profile->stacks.items[stack_index];
+    const struct profile_location *all = selection->profile->locations.items;
     bool no_lines = selection->options->no_lines;
-    frames->count = 0;
-    for (size_t i = 0; i < stack->depth; i++) {
-        const struct profile_location *location = &profile->locations.items[stack->locations[i]];
+    frame_list list = {.items = frames->items, .capacity = frames->capacity};
+    for (size_t i = 0; i < count; i++) {
+        const struct profile_location *location = &all[locations[i]];
         uint32_t outermost = location->line_count - 1;
         for (uint32_t at = no_lines ? outermost : 0; at <= outermost; at++) {
             struct profile_line line = location->lines[at];
-            *VECTOR_PUSH(selection->arena, frames) = (struct shown_frame){
-                .name = selection->function_names[line.function],
-                .function = line.function,
-                .location = stack->locations[i],
-                .line = no_lines ? 0 : line.line,
-                .is_inlined = at < outermost,
-            };
+            struct shown_frame *frame = VECTOR_PUSH(selection->arena, &list);
+            frame->name = selection->function_names[line.function];
+            frame->function = line.function;
+            frame->location = locations[i];
+            frame->line = no_lines ? 0 : line.line;
+            frame->is_inlined = at < outermost;
         }
     }
+    *frames = list;
+}
+
+void selection_stack_frames(const struct selection *selection, uint32_t stack_index,
+                            frame_list *frames)
+{
+    const struct profile_stack *stack = &selection->profile->stacks.items[stack_index];
+    selection_location_frames(selection, stack->locations, stack->depth, frames);
 }
 
 void selection_frames(const struct selection *selection, uint32_t site, frame_list *frames)

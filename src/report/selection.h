@@ -39,6 +39,7 @@ struct selection {
     uint32_t views; /* the recorded views that were asked for */
     bool splits_processes;
     bool is_filtered;
+    bool has_runtime_functions;
     struct shown_name *function_names;
     struct shown_name *process_names;
     struct shown_name *thread_names;
@@ -88,7 +89,11 @@ uint64_t headings_hash(const struct headings *headings);
 /* A heading without its brackets. */
 const char *heading_text(struct arena *arena, const char *heading);
 
-/* Replaces `frames` with the frames of a stack, leaf first. */
+/* Replaces `frames` with the frames of some locations of a stack, leaf first. */
+void selection_location_frames(const struct selection *selection, const uint32_t *locations,
+                               size_t count, frame_list *frames);
+
+/* The same for a whole stack. */
 void selection_stack_frames(const struct selection *selection, uint32_t stack, frame_list *frames);
 
 /* The same for a site, with its headings last. */

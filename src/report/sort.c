@@ -32,3 +32,26 @@ void sort_items(struct arena *arena, void *items, size_t count, size_t size, sor
     if (from != items)
         memcpy(items, from, total);
 }
+
+void sort_front(struct arena *arena, void *items, size_t count, size_t size, size_t wanted,
+                sort_order *precedes)
+{
+    enum { MOST_BY_INSERTION = 64 };
+    size_t front = wanted > MOST_BY_INSERTION ? count : min_u64(wanted, count);
+    sort_items(arena, items, front, size, precedes);
+    if (front == 0 || front == count)
+        return;
+    char *first = items;
+    char *last = first + (front - 1) * size;
+    char *newcomer = arena_array(arena, 1, size);
+    for (char *item = last + size; item < first + count * size; item += size) {
+        if (!precedes(item, last))
+            continue;
+        memcpy(newcomer, item, size);
+        memcpy(item, last, size);
+        char *place = last;
+        for (; place > first && precedes(newcomer, place - size); place -= size)
+            memcpy(place, place - size, size);
+        memcpy(place, newcomer, size);
+    }
+}

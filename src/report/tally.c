@@ -1,14 +1,6 @@
 #include "report/tally.h"
 
-#include "report/quantity.h"
 #include "report/sort.h"
-
-void amount_add(struct profile_amount *sum, const struct profile_amount *amount)
-{
-    sum->total = add_saturating(sum->total, amount->total);
-    sum->calls += amount->calls;
-    sum->samples = add_saturating(sum->samples, amount->samples);
-}
 
 void tally_add(struct tally *tally, const struct profile_row *row)
 {
@@ -80,7 +72,7 @@ static bool is_larger(const void *a, const void *b)
     return ((const struct group *)a)->value > ((const struct group *)b)->value;
 }
 
-void sort_groups(struct arena *arena, group_list *groups)
+void sort_groups(struct arena *arena, group_list *groups, size_t wanted)
 {
-    SORT_VECTOR(arena, groups, is_larger);
+    SORT_VECTOR_FRONT(arena, groups, wanted, is_larger);
 }

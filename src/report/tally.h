@@ -3,6 +3,7 @@
 #ifndef REPORT_TALLY_H
 #define REPORT_TALLY_H
 
+#include "report/quantity.h"
 #include "report/selection.h"
 
 /* All zeros is an empty sum. */
@@ -14,7 +15,13 @@ struct tally {
 };
 
 void tally_add(struct tally *tally, const struct profile_row *row);
-void amount_add(struct profile_amount *sum, const struct profile_amount *amount);
+
+static inline void amount_add(struct profile_amount *sum, const struct profile_amount *amount)
+{
+    sum->total = add_saturating(sum->total, amount->total);
+    sum->calls += amount->calls;
+    sum->samples = add_saturating(sum->samples, amount->samples);
+}
 
 /* The one of the three that the options choose, rounded. */
 uint64_t amount_value(const struct profile_amount *amount, enum report_value value);
@@ -46,7 +53,7 @@ struct site_rows {
 
 struct site_rows site_rows_of(const struct selection *selection);
 
-/* Largest value first. */
-void sort_groups(struct arena *arena, group_list *groups);
+/* Puts the `wanted` largest values first, in order. */
+void sort_groups(struct arena *arena, group_list *groups, size_t wanted);
 
 #endif

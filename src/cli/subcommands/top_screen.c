@@ -120,7 +120,7 @@ void top_screen_write(struct top_history *history, const struct profile *profile
     struct tally total = tally_view(&round.selection, round.view);
     write_heading(&round, &total, screen);
     group_list groups = tally_groups(&round.selection, round.view, excerpt_hash, &round.excerpt);
-    sort_groups(round.arena, &groups);
+    sort_groups(round.arena, &groups, layout.stacks);
     for (size_t i = 0; i < groups.count && i < layout.stacks; i++) {
         size_t size_before = screen->size;
         uint64_t hash = excerpt_hash(&round.selection, groups.items[i].site, &round.excerpt);

@@ -4,6 +4,8 @@
 #include "report/printable.h"
 #include "report/text/text_layout.h"
 
+enum { START_UP_FRAMES = 4, TELLING_FRAMES = 4, STRETCH = 3 };
+
 static const struct profile_function *function_of(const struct selection *selection,
                                                   const struct shown_frame *frame)
 {
@@ -23,7 +25,6 @@ static bool is_inlined_library_code(const struct selection *selection,
 /* Where the C library's start-up code begins, which is the same in every stack. */
 static size_t count_up_to_main(const frame_list *frames)
 {
-    enum { START_UP_FRAMES = 4 };
     size_t count = frames->count;
     for (size_t above = 1; above <= START_UP_FRAMES && above < count; above++)
         if (strcmp(frames->items[count - 1].name.text, "_start") == 0 &&
@@ -33,20 +34,24 @@ static size_t count_up_to_main(const frame_list *frames)
 }
 
 /* A script's own lines are worth more than the limit, and so are the first names after a stripped
- * library's bare addresses. */
-static size_t limit_for(const struct excerpt *excerpt, const struct selection *selection)
+ * library's bare addresses. SIZE_MAX if the frames so far do not settle it. */
+static size_t limit_for(const struct excerpt *excerpt, const struct selection *selection,
+                        bool has_all_frames)
 {
-    enum { TELLING_FRAMES = 4, STRETCH = 3 };
-    size_t reach = min_u64(excerpt->frames.count, excerpt->frame_limit * STRETCH);
+    if (excerpt->by_name)
+        return excerpt->frame_limit;
+    size_t reach = excerpt->frame_limit * STRETCH;
     size_t limit = 0;
-    for (size_t i = 0; i < reach && !excerpt->by_name; i++) {
+    bool is_settled = false;
+    for (size_t i = 0; i < reach && i < excerpt->frames.count && !is_settled; i++) {
         enum function_kind kind = function_of(selection, &excerpt->frames.items[i])->kind;
-        if (kind == FUNCTION_RUNTIME || (kind == FUNCTION_NATIVE && limit == 0))
+        if (kind == FUNCTION_RUNTIME || (kind == FUNCTION_NATIVE && limit == 0)) {
             limit = i + TELLING_FRAMES;
-        if (kind == FUNCTION_RUNTIME)
-            break;
+            is_settled = kind == FUNCTION_RUNTIME || !selection->has_runtime_functions;
+        }
     }
-    return max_u64(excerpt->frame_limit, limit);
+    is_settled |= has_all_frames || excerpt->frames.count >= reach;
+    return is_settled ? max_u64(excerpt->frame_limit, limit) : SIZE_MAX;
 }
 
 static bool repeats(const struct shown_frame *frame, const struct shown_frame *previous)
@@ -54,26 +59,51 @@ static bool repeats(const struct shown_frame *frame, const struct shown_frame *p
     return frame->name.hash == previous->name.hash && frame->line == previous->line;
 }
 
-void excerpt_take(struct excerpt *excerpt, const struct selection *selection, uint32_t site)
+static void drop_noise(struct excerpt *excerpt, const struct selection *selection)
 {
-    frame_list *frames = &excerpt->frames;
-    selection_stack_frames(selection, selection->profile->sites.items[site].stack, frames);
-    size_t count = count_up_to_main(frames);
-    frames->count = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct shown_frame frame = frames->items[i];
+    struct shown_frame *frames = excerpt->frames.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < excerpt->frames.count; i++) {
+        struct shown_frame *frame = &frames[i];
         if (excerpt->by_name)
-            frame.line = 0;
-        else if (is_inlined_library_code(selection, &frame))
+            frame->line = 0;
+        else if (is_inlined_library_code(selection, frame))
             continue;
         /* Two copies of a frame stand for direct recursion of any depth. */
-        const struct shown_frame *end = frames->items + frames->count;
-        if (frames->count < 2 || !repeats(&frame, end - 1) || !repeats(&frame, end - 2))
-            frames->items[frames->count++] = frame;
+        if (kept >= 2 && repeats(frame, &frames[kept - 1]) && repeats(frame, &frames[kept - 2]))
+            continue;
+        if (kept < i)
+            frames[kept] = *frame;
+        kept++;
     }
-    size_t limit = limit_for(excerpt, selection);
+    excerpt->frames.count = kept;
+}
+
+/* Takes the excerpt from the `depth` locations nearest the leaf. False if that needs more. */
+static bool take_from_leaf(struct excerpt *excerpt, const struct selection *selection,
+                           const struct profile_stack *stack, size_t depth)
+{
+    frame_list *frames = &excerpt->frames;
+    bool takes_all = depth + START_UP_FRAMES >= stack->depth;
+    selection_location_frames(selection, stack->locations, takes_all ? stack->depth : depth,
+                              frames);
+    if (takes_all)
+        frames->count = count_up_to_main(frames);
+    drop_noise(excerpt, selection);
+    size_t limit = limit_for(excerpt, selection, takes_all);
     excerpt->is_cut = frames->count > limit;
     frames->count = min_u64(frames->count, limit);
+    return takes_all || excerpt->is_cut;
+}
+
+void excerpt_take(struct excerpt *excerpt, const struct selection *selection, uint32_t site)
+{
+    const struct profile *profile = selection->profile;
+    const struct profile_stack *stack = &profile->stacks.items[profile->sites.items[site].stack];
+    /* Most stacks are several times as deep as their excerpts. */
+    size_t depth = excerpt->frame_limit + TELLING_FRAMES;
+    while (!take_from_leaf(excerpt, selection, stack, depth))
+        depth *= STRETCH;
     excerpt->headings = selection_headings(selection, site);
 }
 

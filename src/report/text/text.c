@@ -127,7 +127,7 @@ static uint64_t write_stacks(const struct selection *selection, enum view view, 
     struct extent extent = extent_of(selection, view);
     struct excerpt excerpt = {.frame_limit = extent.frames};
     group_list groups = tally_groups(selection, view, excerpt_hash, &excerpt);
-    sort_groups(selection->arena, &groups);
+    sort_groups(selection->arena, &groups, extent.stacks + extent.more_stacks);
     size_t rank = 0;
     uint64_t rest = whole;
     for (; rank < groups.count && is_printed(&extent, rank, groups.items[rank].value, whole);

@@ -3,47 +3,8 @@
 #include "report/quantity.h"
 #include "report/sort.h"
 #include "report/tally.h"
+#include "report/text/function_sums.h"
 #include "report/text/text_layout.h"
-
-struct function_sum {
-    const char *name;
-    struct profile_amount self;
-    struct profile_amount total;
-    uint64_t self_value;
-    size_t last_row; /* plus one; so that recursion counts a row once */
-};
-
-typedef VECTOR(struct function_sum) function_sums;
-
-static function_sums sum_functions(const struct selection *selection, enum view view)
-{
-    const struct profile *profile = selection->profile;
-    struct arena *arena = selection->arena;
-    function_sums sums = {0};
-    struct index_map known = {0};
-    frame_list frames = {0};
-    for (size_t i = 0; i < profile->rows.count; i++) {
-        const struct profile_row *row = &profile->rows.items[i];
-        if (!selection_has_row(selection, row, view))
-            continue;
-        selection_stack_frames(selection, profile->sites.items[row->site].stack, &frames);
-        for (size_t at = 0; at < frames.count; at++) {
-            struct shown_name name = frames.items[at].name;
-            uint32_t index = index_map_intern(arena, &known, name.hash, (uint32_t)sums.count);
-            struct function_sum *sum =
-                index < sums.count ? sums.items + index : VECTOR_PUSH(arena, &sums);
-            sum->name = name.text;
-            if (at == 0) {
-                amount_add(&sum->self, &row->amount);
-                sum->self_value = amount_value(&sum->self, selection->options->value);
-            }
-            if (sum->last_row != i + 1)
-                amount_add(&sum->total, &row->amount);
-            sum->last_row = i + 1;
-        }
-    }
-    return sums;
-}
 
 static bool has_more_self(const void *a, const void *b)
 {
@@ -55,8 +16,8 @@ void text_top_functions(const struct selection *selection, enum view view, size_
                         struct buffer *output)
 {
     struct arena *arena = selection->arena;
-    function_sums sums = sum_functions(selection, view);
-    SORT_VECTOR(arena, &sums, has_more_self);
+    function_sums sums = function_sums_of(selection, view);
+    SORT_VECTOR_FRONT(arena, &sums, limit, has_more_self);
     struct tally all = tally_view(selection, view);
     uint64_t whole = amount_value(&all.amount, selection->options->value);
     enum unit unit = selection_unit(selection, view);
