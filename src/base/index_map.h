@@ -17,7 +17,13 @@ struct index_map {
 /* NO_INDEX if the key is absent. */
 uint32_t index_map_find(const struct index_map *map, uint64_t key);
 
-/* Returns the key's index. An absent key is added with `new_index`. */
+/* Starts loading the part of the map where the key would be. */
+void index_map_prefetch(const struct index_map *map, uint64_t key);
+
+/* Makes room for `more` keys at once, which takes half the memory of growing to that size. */
+void index_map_reserve(struct arena *arena, struct index_map *map, size_t more);
+
+/* Returns the key's index. An absent key is added with `new_index`, which is not NO_INDEX. */
 uint32_t index_map_intern(struct arena *arena, struct index_map *map, uint64_t key,
                           uint32_t new_index);
 

@@ -33,6 +33,7 @@ group_list tally_groups(const struct selection *selection, enum view view, site_
     const struct profile *profile = selection->profile;
     group_list groups = {0};
     struct index_map known = {0};
+    VECTOR_RESERVE(selection->arena, &groups, profile->sites.count);
     for (size_t i = 0; i < profile->rows.count; i++) {
         const struct profile_row *row = &profile->rows.items[i];
         if (!selection_has_row(selection, row, view))

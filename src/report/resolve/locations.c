@@ -204,6 +204,10 @@ static void read_module(struct locations *locations, struct name_source *source,
 
 void locations_name_all(struct locations *locations, const struct resolve_options *options)
 {
+    /* Few locations share a function, and few have several. */
+    size_t functions = locations->profile->locations.count;
+    VECTOR_RESERVE(locations->arena, &locations->profile->functions, functions);
+    index_map_reserve(locations->arena, &locations->function_by_name, functions / 2);
     for (uint32_t i = 0; i < locations->sources.count; i++) {
         struct name_source *source = &locations->sources.items[i];
         if (source->queries.count == 0)

@@ -12,9 +12,16 @@ struct mark *mark_new(struct arena *arena, const struct recording *header, size_
 {
     struct mark *mark = arena_array(arena, 1, mark_size(site_capacity));
     mark->start_ns = header->start_ns;
+    mark->site_capacity = site_capacity;
     for (int counter = 0; counter < COUNTER_COUNT; counter++)
         mark->counters[counter] = recording_counter(header, (enum counter)counter);
     return mark;
+}
+
+void mark_add_site(struct mark *mark, struct site_sums sums)
+{
+    if (mark->site_count < mark->site_capacity)
+        mark->sites[mark->site_count++] = sums;
 }
 
 struct bytes mark_bytes(const struct mark *mark)

@@ -19,6 +19,7 @@ struct mark {
     uint64_t end_ns;
     uint64_t log_position;
     uint64_t counters[COUNTER_COUNT];
+    size_t site_capacity;
     size_t site_count;
     struct site_sums sites[];
 };
@@ -29,6 +30,9 @@ struct baseline {
 };
 
 struct mark *mark_new(struct arena *arena, const struct recording *header, size_t site_capacity);
+
+/* Does nothing to a mark that was made without room for sites. */
+void mark_add_site(struct mark *mark, struct site_sums sums);
 struct bytes mark_bytes(const struct mark *mark);
 
 struct baseline baseline_from(struct arena *arena, struct bytes mark,

@@ -60,7 +60,8 @@ static void import_recording(struct resolver *resolver, const struct recording_s
         return;
     }
     struct baseline baseline = baseline_from(arena, source->since, reader.header);
-    struct mark *mark = mark_new(arena, reader.header, reader.entries[ENTRY_SITE].count);
+    size_t marked_sites = source->mark ? reader.entries[ENTRY_SITE].count : 0;
+    struct mark *mark = mark_new(arena, reader.header, marked_sites);
     mark->end_ns = end_of(&reader, source);
     if (profile->processes.count == 0)
         begin_profile(resolver, &reader, &baseline);

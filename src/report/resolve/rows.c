@@ -76,17 +76,12 @@ static void add_rows_of(struct row_importer *importer, const struct site_entry *
     }
 }
 
-/* NULL if the site cannot be read. */
-static const struct site_sums *mark_site(struct reader *reader, struct mark *mark, ref_t ref,
-                                         struct site_entry *site)
+static struct site_sums sums_of(ref_t ref, const struct site_entry *site)
 {
-    if (!reader_entry(reader, ref, ENTRY_SITE, site, sizeof *site))
-        return NULL;
-    struct site_sums *sums = &mark->sites[mark->site_count++];
-    *sums = (struct site_sums){.site = ref, .added = amount_load(&site->added)};
+    struct site_sums sums = {.site = ref, .added = amount_load(&site->added)};
     if (site->identity.event == EVENT_SOCKET) {
-        sums->socket_bytes = site->socket.bytes;
-        sums->failed_calls = site->socket.failed_calls;
+        sums.socket_bytes = site->socket.bytes;
+        sums.failed_calls = site->socket.failed_calls;
     }
     return sums;
 }
@@ -172,13 +167,18 @@ void rows_import(struct row_importer *importer)
 {
     struct reader *reader = importer->sites->reader;
     const struct ref_list *sites = &reader->entries[ENTRY_SITE];
+    enum { USUAL_ROWS_FOR_A_SITE = 2 };
+    VECTOR_RESERVE(reader->arena, &profile_of(importer)->rows,
+                   USUAL_ROWS_FOR_A_SITE * sites->count);
     /* Live blocks first, so that none is missing from what was allocated. */
     add_live_rows(importer);
     for (size_t i = 0; i < sites->count; i++) {
         struct site_entry site;
-        const struct site_sums *now = mark_site(reader, importer->mark, sites->items[i], &site);
-        if (now)
-            add_rows_of(importer, &site, baseline_subtract(importer->baseline, *now));
+        if (!reader_entry(reader, sites->items[i], ENTRY_SITE, &site, sizeof site))
+            continue;
+        struct site_sums now = sums_of(sites->items[i], &site);
+        mark_add_site(importer->mark, now);
+        add_rows_of(importer, &site, baseline_subtract(importer->baseline, now));
     }
     importer->mark->log_position = reader_timed_events(
         reader, importer->baseline->mark->log_position, add_timed_event, importer);
@@ -189,6 +189,7 @@ void rows_only_mark(struct reader *reader, struct mark *mark)
     const struct ref_list *sites = &reader->entries[ENTRY_SITE];
     struct site_entry site;
     for (size_t i = 0; i < sites->count; i++)
-        mark_site(reader, mark, sites->items[i], &site);
+        if (reader_entry(reader, sites->items[i], ENTRY_SITE, &site, sizeof site))
+            mark_add_site(mark, sums_of(sites->items[i], &site));
     mark->log_position = reader->header->log_end;
 }

@@ -9,7 +9,7 @@
 struct row_importer {
     struct site_importer *sites;
     const struct baseline *baseline;
-    struct mark *mark; /* has its end time and room for every site; gets the rest */
+    struct mark *mark; /* has its end time, and gets the rest */
     uint64_t profile_start_ns;
 };
 

@@ -23,6 +23,18 @@ static void import_modules(struct site_importer *importer, const struct recordin
     }
 }
 
+/* Nearly every site is imported, and has a stack of its own. */
+static void make_room_for_sites(struct site_importer *importer)
+{
+    struct arena *arena = importer->reader->arena;
+    struct profile *profile = importer->locations->profile;
+    size_t count = importer->reader->entries[ENTRY_SITE].count;
+    index_map_reserve(arena, &importer->index_of_entry, count);
+    index_map_reserve(arena, &importer->index_of_stack, count);
+    VECTOR_RESERVE(arena, &profile->sites, count);
+    VECTOR_RESERVE(arena, &profile->stacks, count);
+}
+
 void site_importer_open(struct site_importer *importer, struct reader *reader,
                         struct locations *locations, const struct recording_source *source)
 {
@@ -33,6 +45,7 @@ void site_importer_open(struct site_importer *importer, struct reader *reader,
         .generated_code = locations_add_generated_code(locations, reader->header->pid, source),
         .frames_left = min_u64(reader->summary.used_size * FRAMES_FOR_EACH_BYTE, MOST_FRAMES),
     };
+    make_room_for_sites(importer);
     import_modules(importer, source, true);
     import_modules(importer, source, false);
 }
