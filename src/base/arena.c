@@ -126,11 +126,14 @@ char *arena_string(struct arena *arena, const char *text)
 
 char *arena_printf(struct arena *arena, const char *format, ...)
 {
+    char short_text[256];
     va_list arguments;
     va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
+    int length = vsnprintf(short_text, sizeof short_text, format, arguments);
     va_end(arguments);
-    size_t size = length > 0 ? (size_t)length + 1 : 1;
+    if (length < (int)sizeof short_text)
+        return arena_copy(arena, short_text, length > 0 ? (size_t)length : 0);
+    size_t size = (size_t)length + 1;
     char *text = arena_array(arena, size, 1);
     va_start(arguments, format);
     vsnprintf(text, size, format, arguments);

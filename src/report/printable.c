@@ -37,6 +37,8 @@ static size_t harmless_length(const char *text)
 static size_t harmless_prefix(const char *text)
 {
     size_t size = 0;
+    while (text[size] >= ' ' && text[size] <= '~')
+        size++;
     for (size_t length; (length = harmless_length(text + size)) > 0;)
         size += length;
     return size;

@@ -157,11 +157,20 @@ size_t selection_reading_order(const struct selection *selection, enum view view
     return count;
 }
 
-bool selection_has_row(const struct selection *selection, const struct profile_row *row,
-                       enum view view)
+bool selection_next_row(const struct selection *selection, enum view view, size_t *row)
 {
-    return (row->view == view || selection->profile->is_imported) &&
-           selection->keeps_site[row->site];
+    enum { ROWS_AHEAD = 12 };
+    const struct profile *profile = selection->profile;
+    const struct profile_row *rows = profile->rows.items;
+    size_t at = *row;
+    while (at < profile->rows.count && !selection_has_row(selection, &rows[at], view))
+        at++;
+    if (at + ROWS_AHEAD < profile->rows.count) {
+        uint32_t stack = profile->sites.items[rows[at + ROWS_AHEAD].site].stack;
+        __builtin_prefetch(profile->stacks.items[stack].locations);
+    }
+    *row = at;
+    return at < profile->rows.count;
 }
 
 enum unit selection_unit(const struct selection *selection, enum view view)
@@ -205,26 +214,42 @@ uint64_t headings_hash(const struct headings *headings)
     return hash;
 }
 
+static size_t count_frames(const struct selection *selection, const uint32_t *locations,
+                           size_t count)
+{
+    if (selection->options->no_lines)
+        return count;
+    size_t frames = 0;
+    for (size_t i = 0; i < count; i++)
+        frames += selection->profile->locations.items[locations[i]].line_count;
+    return frames;
+}
+
 void selection_location_frames(const struct selection *selection, const uint32_t *locations,
                                size_t count, frame_list *frames)
 {
     const struct profile_location *all = selection->profile->locations.items;
+    const struct shown_name *names = selection->function_names;
     bool no_lines = selection->options->no_lines;
-    frame_list list = {.items = frames->items, .capacity = frames->capacity};
+    size_t total = count_frames(selection, locations, count);
+    frames->count = 0;
+    VECTOR_RESERVE(selection->arena, frames, total);
+    frames->count = total;
+    struct shown_frame *next = frames->items;
     for (size_t i = 0; i < count; i++) {
         const struct profile_location *location = &all[locations[i]];
         uint32_t outermost = location->line_count - 1;
         for (uint32_t at = no_lines ? outermost : 0; at <= outermost; at++) {
             struct profile_line line = location->lines[at];
-            struct shown_frame *frame = VECTOR_PUSH(selection->arena, &list);
-            frame->name = selection->function_names[line.function];
-            frame->function = line.function;
-            frame->location = locations[i];
-            frame->line = no_lines ? 0 : line.line;
-            frame->is_inlined = at < outermost;
+            *next++ = (struct shown_frame){
+                .name = names[line.function],
+                .function = line.function,
+                .location = locations[i],
+                .line = no_lines ? 0 : line.line,
+                .is_inlined = at < outermost,
+            };
         }
     }
-    *frames = list;
 }
 
 void selection_stack_frames(const struct selection *selection, uint32_t stack_index,

@@ -76,8 +76,16 @@ enum view selection_first_view(const struct selection *selection);
 size_t selection_reading_order(const struct selection *selection, enum view views[VIEW_COUNT]);
 
 /* Whether the row belongs to `view` and passes the filters. */
-bool selection_has_row(const struct selection *selection, const struct profile_row *row,
-                       enum view view);
+static inline bool selection_has_row(const struct selection *selection,
+                                     const struct profile_row *row, enum view view)
+{
+    return (row->view == view || selection->profile->is_imported) &&
+           selection->keeps_site[row->site];
+}
+
+/* Moves `*row` on to the first such row at or after it; false if there is none. For loops that read
+ * each row's stack: it starts loading those that are soon to come. */
+bool selection_next_row(const struct selection *selection, enum view view, size_t *row);
 
 /* The unit of the value that the options choose. */
 enum unit selection_unit(const struct selection *selection, enum view view);

@@ -34,10 +34,8 @@ group_list tally_groups(const struct selection *selection, enum view view, site_
     group_list groups = {0};
     struct index_map known = {0};
     VECTOR_RESERVE(selection->arena, &groups, profile->sites.count);
-    for (size_t i = 0; i < profile->rows.count; i++) {
+    for (size_t i = 0; selection_next_row(selection, view, &i); i++) {
         const struct profile_row *row = &profile->rows.items[i];
-        if (!selection_has_row(selection, row, view))
-            continue;
         uint64_t key = hash(selection, row->site, context);
         uint32_t next = (uint32_t)groups.count;
         uint32_t index = index_map_intern(selection->arena, &known, key, next);

@@ -1,4 +1,4 @@
-/* What each function has of a view, by itself and with its callees.
+/* The functions that have the most of a view by themselves, and what they have with their callees.
  * Not for hooks or signal handlers. */
 #ifndef REPORT_FUNCTION_SUMS_H
 #define REPORT_FUNCTION_SUMS_H
@@ -6,16 +6,17 @@
 #include "report/selection.h"
 
 struct function_sum {
-    size_t last_row; /* plus one; so that recursion counts a row once */
-    struct profile_amount total;
-    struct profile_amount self;
-    uint64_t self_value;
     const char *name;
+    struct profile_amount self;
+    struct profile_amount total;
+    uint64_t self_value;
+    size_t last_row; /* plus one; so that recursion counts a row once */
 };
 
 typedef VECTOR(struct function_sum) function_sums;
 
-/* One sum for each name, in the order of their first appearance. */
-function_sums function_sums_of(const struct selection *selection, enum view view);
+/* At most `limit`, none with a self value of 0. The largest comes first, and of two equal ones,
+ * the first to appear anywhere in the rows' stacks. */
+function_sums top_function_sums(const struct selection *selection, enum view view, size_t limit);
 
 #endif

@@ -6,24 +6,17 @@
 #include "report/text/function_sums.h"
 #include "report/text/text_layout.h"
 
-static bool has_more_self(const void *a, const void *b)
-{
-    return ((const struct function_sum *)a)->self_value >
-           ((const struct function_sum *)b)->self_value;
-}
-
 void text_top_functions(const struct selection *selection, enum view view, size_t limit,
                         struct buffer *output)
 {
     struct arena *arena = selection->arena;
-    function_sums sums = function_sums_of(selection, view);
-    SORT_VECTOR_FRONT(arena, &sums, limit, has_more_self);
+    function_sums sums = top_function_sums(selection, view, limit);
     struct tally all = tally_view(selection, view);
     uint64_t whole = amount_value(&all.amount, selection->options->value);
     enum unit unit = selection_unit(selection, view);
     struct text_table table = {.arena = arena, .columns = 5};
     table_row(&table, (const char *[]){"self", "", "with callees", "", "function"});
-    for (size_t i = 0; i < sums.count && i < limit && sums.items[i].self_value > 0; i++) {
+    for (size_t i = 0; i < sums.count; i++) {
         const struct function_sum *sum = &sums.items[i];
         uint64_t total = amount_value(&sum->total, selection->options->value);
         table_cell(&table, quantity_text(arena, sum->self_value, unit));
