@@ -13,6 +13,23 @@ bool reader_copy(struct reader *reader, ref_t ref, size_t offset, void *copy, si
     return false;
 }
 
+void reader_prefetch(const struct reader *reader, ref_t ref, size_t size)
+{
+    uint64_t start = (uint64_t)ref * REF_UNIT;
+    uint64_t end = min_u64(start + size, reader->memory.size);
+    for (uint64_t at = align_down(start, CACHE_LINE); at < end; at += CACHE_LINE)
+        __builtin_prefetch(reader->memory.data + at);
+}
+
+ref_t reader_peek_link(const struct reader *reader, ref_t ref)
+{
+    uint64_t start = (uint64_t)ref * REF_UNIT + offsetof(struct entry, link);
+    ref_t link = 0;
+    if (ref && start + sizeof link <= reader->memory.size)
+        memcpy(&link, reader->memory.data + start, sizeof link);
+    return link;
+}
+
 bool reader_entry(struct reader *reader, ref_t ref, enum entry_type type, void *copy, size_t size)
 {
     if (!reader_copy(reader, ref, 0, copy, size))
@@ -48,8 +65,10 @@ static void push_links(struct reader *reader, struct ref_list *pending, const _A
 {
     for (size_t i = 0; i < count; i++) {
         ref_t ref = atomic_load_explicit(&links[i], memory_order_relaxed);
-        if (ref)
-            *VECTOR_PUSH(reader->arena, pending) = ref;
+        if (!ref)
+            continue;
+        reader_prefetch(reader, ref, sizeof(struct entry));
+        *VECTOR_PUSH(reader->arena, pending) = ref;
     }
 }
 

@@ -33,6 +33,11 @@ bool reader_open(struct reader *reader, struct arena *arena, struct bytes memory
  * means that the recording has grown since `memory` was copied from it. */
 bool reader_copy(struct reader *reader, ref_t ref, size_t offset, void *copy, size_t size);
 
+/* These two are for loading entries ahead of their turn, and count no damage. The link may be
+ * anything. */
+void reader_prefetch(const struct reader *reader, ref_t ref, size_t size);
+ref_t reader_peek_link(const struct reader *reader, ref_t ref);
+
 /* Copies the fixed part of an entry, if it has that type. */
 bool reader_entry(struct reader *reader, ref_t ref, enum entry_type type, void *copy, size_t size);
 

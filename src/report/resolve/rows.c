@@ -87,7 +87,6 @@ static struct site_sums sums_of(ref_t ref, const struct site_entry *site)
 }
 
 struct live_sum {
-    ref_t site;
     struct amount amount;
     uint64_t oldest_ms;
     double byte_milliseconds;
@@ -97,7 +96,8 @@ struct live_census {
     struct arena *arena;
     uint64_t elapsed_ticks;
     struct index_map index_of_site;
-    VECTOR(struct live_sum) sums;
+    struct ref_list sites;
+    VECTOR(struct live_sum) sums; /* of each of them */
 };
 
 static void count_block(void *context, const struct live_block *untrusted)
@@ -108,11 +108,12 @@ static void count_block(void *context, const struct live_block *untrusted)
     block.calls = block.calls >= 0 && block.calls <= most_calls ? block.calls : 1;
     uint32_t next = (uint32_t)census->sums.count;
     uint32_t index = index_map_intern(census->arena, &census->index_of_site, block.site, next);
+    if (index == next)
+        *VECTOR_PUSH(census->arena, &census->sites) = block.site;
     struct live_sum *sum =
         index == next ? VECTOR_PUSH(census->arena, &census->sums) : &census->sums.items[index];
     uint64_t age_ticks = census->elapsed_ticks - min_u64(block.birth, census->elapsed_ticks);
     uint64_t age_ms = age_ticks * (BIRTH_TICK_NS / NS_PER_MS);
-    sum->site = block.site;
     sum->amount.total += block.bytes;
     sum->amount.calls += live_amount(&block).calls;
     sum->amount.samples++;
@@ -129,8 +130,10 @@ static void add_live_rows(struct row_importer *importer)
     struct live_census census = {reader->arena, .elapsed_ticks = elapsed_ns / BIRTH_TICK_NS};
     reader_live_blocks(reader, count_block, &census);
     for (size_t i = 0; i < census.sums.count; i++) {
+        if (i % SITE_BATCH == 0)
+            sites_prefetch(importer->sites, census.sites.items + i, census.sites.count - i);
         const struct live_sum *sum = &census.sums.items[i];
-        struct profile_row *row = add_row(importer, VIEW_LIVE, sum->site, sum->amount);
+        struct profile_row *row = add_row(importer, VIEW_LIVE, census.sites.items[i], sum->amount);
         if (!row)
             continue;
         double mean_ms = sum->byte_milliseconds / (double)max_u64(sum->amount.total, 1);
@@ -173,6 +176,8 @@ void rows_import(struct row_importer *importer)
     /* Live blocks first, so that none is missing from what was allocated. */
     add_live_rows(importer);
     for (size_t i = 0; i < sites->count; i++) {
+        if (i % SITE_BATCH == 0)
+            sites_prefetch(importer->sites, sites->items + i, sites->count - i);
         struct site_entry site;
         if (!reader_entry(reader, sites->items[i], ENTRY_SITE, &site, sizeof site))
             continue;

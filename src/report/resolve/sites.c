@@ -52,10 +52,20 @@ void site_importer_open(struct site_importer *importer, struct reader *reader,
 
 typedef uint32_t entry_importer(struct site_importer *importer, ref_t ref);
 
+static uint64_t entry_key(ref_t ref, enum entry_type type)
+{
+    return (uint64_t)type << 32 | ref;
+}
+
+static uint64_t stack_key(ref_t ref, bool reached_root)
+{
+    return (uint64_t)ref << 1 | reached_root;
+}
+
 static uint32_t import_once(struct site_importer *importer, ref_t ref, enum entry_type type,
                             entry_importer *import)
 {
-    uint64_t key = (uint64_t)type << 32 | ref;
+    uint64_t key = entry_key(ref, type);
     uint32_t index = ref ? index_map_find(&importer->index_of_entry, key) : NO_INDEX;
     if (ref && index == NO_INDEX && (index = import(importer, ref)) != NO_INDEX)
         index_map_intern(importer->reader->arena, &importer->index_of_entry, key, index);
@@ -165,7 +175,7 @@ static uint32_t import_stack(struct site_importer *importer, ref_t ref, bool rea
     struct arena *arena = importer->reader->arena;
     struct profile *profile = importer->locations->profile;
     uint32_t next = (uint32_t)profile->stacks.count;
-    uint64_t key = (uint64_t)ref << 1 | reached_root;
+    uint64_t key = stack_key(ref, reached_root);
     uint32_t index = index_map_intern(arena, &importer->index_of_stack, key, next);
     if (index != next)
         return index;
@@ -244,4 +254,34 @@ static uint32_t import_site(struct site_importer *importer, ref_t ref)
 uint32_t site_import(struct site_importer *importer, ref_t site)
 {
     return import_once(importer, site, ENTRY_SITE, import_site);
+}
+
+/* Each loop asks for what the next one reads. */
+void sites_prefetch(const struct site_importer *importer, const ref_t *sites, size_t count)
+{
+    const size_t segment_size = sizeof(struct segment_entry) + SEGMENT_FRAMES * sizeof(frame_t);
+    const struct reader *reader = importer->reader;
+    ref_t segments[SITE_BATCH];
+    count = min_u64(count, SITE_BATCH);
+    for (size_t i = 0; i < count; i++) {
+        reader_prefetch(reader, sites[i], sizeof(struct site_entry));
+        index_map_prefetch(&importer->index_of_entry, entry_key(sites[i], ENTRY_SITE));
+    }
+    for (size_t i = 0; i < count; i++) {
+        segments[i] = reader_peek_link(reader, sites[i]);
+        reader_prefetch(reader, segments[i], segment_size);
+        index_map_prefetch(&importer->index_of_stack, stack_key(segments[i], true));
+    }
+    for (size_t i = 0; i < count; i++) {
+        segments[i] = reader_peek_link(reader, segments[i]);
+        reader_prefetch(reader, segments[i], segment_size);
+        index_map_prefetch(&importer->tail_of_segment, segments[i]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint32_t tail = index_map_find(&importer->tail_of_segment, segments[i]);
+        if (tail < importer->tails.count)
+            __builtin_prefetch(importer->tails.items[tail].locations);
+        else
+            index_map_prefetch(&importer->tail_of_segment, reader_peek_link(reader, segments[i]));
+    }
 }

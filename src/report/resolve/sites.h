@@ -39,4 +39,10 @@ void site_importer_open(struct site_importer *importer, struct reader *reader,
 /* The site's index in the profile, or NO_INDEX if it cannot be read. */
 uint32_t site_import(struct site_importer *importer, ref_t site);
 
+enum { SITE_BATCH = 16 };
+
+/* Starts loading what importing the first SITE_BATCH of these sites will read. A site is a chain of
+ * half a dozen cache misses, and those of several sites can overlap. */
+void sites_prefetch(const struct site_importer *importer, const ref_t *sites, size_t count);
+
 #endif
