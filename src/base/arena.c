@@ -90,7 +90,23 @@ void arena_release(struct arena *arena)
         arena->mappings = mapping.older;
     }
     arena->next = NULL;
-    arena->left = 0;
+    arena->left = arena->prefaulted = arena->small_bytes = 0;
+}
+
+/* Small allocations are written at once and lie side by side, so their pages are taken in batches.
+ * A batch is a fraction of what they have used, so a small job takes none. */
+static void prefault_ahead(struct arena *arena, size_t size)
+{
+    enum { SMALL_SIZE = 4 << 10, LARGEST_BATCH = 128 << 10 };
+    if (size <= SMALL_SIZE) {
+        arena->small_bytes += size;
+        if (size > arena->prefaulted) {
+            arena->prefaulted =
+                min_u64(min_u64(arena->small_bytes / 2, LARGEST_BATCH), arena->left);
+            sys_prefault(arena->next, arena->prefaulted);
+        }
+    }
+    arena->prefaulted -= min_u64(arena->prefaulted, size);
 }
 
 void *arena_array(struct arena *arena, size_t count, size_t size)
@@ -104,7 +120,9 @@ void *arena_array(struct arena *arena, size_t count, size_t size)
     if (total > arena->left) {
         arena->next = map_chunk(arena, CHUNK_SIZE);
         arena->left = CHUNK_SIZE;
+        arena->prefaulted = 0;
     }
+    prefault_ahead(arena, total);
     void *start = arena->next;
     arena->next += total;
     arena->left -= total;

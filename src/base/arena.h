@@ -16,6 +16,8 @@
 struct arena {
     uint8_t *next;
     size_t left;
+    size_t prefaulted;  /* how much of that has its pages */
+    size_t small_bytes; /* of all small allocations so far */
     struct arena_mapping *mappings;
     jmp_buf *on_exhaustion;
 };
