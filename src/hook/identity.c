@@ -13,19 +13,24 @@
 #include "recording/modules.h"
 #include "unwind/memory/safe_read.h"
 
+/* Each read is a system call, and few objects have more. */
+enum { HEADERS_AT_ONCE = 16 };
+
 /* Static, because a signal handler's stack may be tiny. */
 struct workspace {
     char path[PATH_MAX];
     uint8_t notes[1024];
-    Elf64_Phdr header;
+    Elf64_Phdr headers[HEADERS_AT_ONCE];
     struct module_facts facts;
     struct stat status;
 };
 
-static bool read_header(const struct code_module *module, uint16_t index, Elf64_Phdr *header)
+/* Returns how many were read, from `first` on. */
+static size_t read_headers(const struct code_module *module, size_t first, struct workspace *work)
 {
-    return safe_read(header, (uintptr_t)module->program_headers + index * sizeof *header,
-                     sizeof *header);
+    size_t count = min_u64(module->program_header_count - first, HEADERS_AT_ONCE);
+    uintptr_t start = (uintptr_t)module->program_headers + first * sizeof(Elf64_Phdr);
+    return safe_read(work->headers, start, count * sizeof(Elf64_Phdr)) ? count : 0;
 }
 
 static void find_build_id(struct cursor notes, uint64_t alignment, struct module_facts *facts)
@@ -46,17 +51,21 @@ static void find_build_id(struct cursor notes, uint64_t alignment, struct module
     }
 }
 
+static void search_notes(const struct code_module *module, const Elf64_Phdr *header,
+                         struct workspace *work)
+{
+    size_t size = min_u64(header->p_filesz, sizeof work->notes);
+    if (safe_read(work->notes, module->bias + header->p_vaddr, size))
+        find_build_id(cursor_over(work->notes, size), header->p_align == 8 ? 8 : 4, &work->facts);
+}
+
 static void read_build_id(const struct code_module *module, struct workspace *work)
 {
-    for (uint16_t i = 0; i < module->program_header_count; i++) {
-        if (!read_header(module, i, &work->header) || work->header.p_type != PT_NOTE)
-            continue;
-        size_t size = min_u64(work->header.p_filesz, sizeof work->notes);
-        if (safe_read(work->notes, module->bias + work->header.p_vaddr, size))
-            find_build_id(cursor_over(work->notes, size), work->header.p_align == 8 ? 8 : 4,
-                          &work->facts);
-        if (work->facts.build_id_size > 0)
-            return;
+    for (size_t first = 0; first < module->program_header_count; first += HEADERS_AT_ONCE) {
+        size_t count = read_headers(module, first, work);
+        for (size_t i = 0; i < count && work->facts.build_id_size == 0; i++)
+            if (work->headers[i].p_type == PT_NOTE)
+                search_notes(module, &work->headers[i], work);
     }
 }
 

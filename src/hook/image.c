@@ -124,31 +124,41 @@ const char *image_import_version(const struct image *image, uint32_t symbol)
 
 /* The symbols that share a name's hash bucket, one after another; 0 ends them. */
 
-static uint32_t gnu_hash_of(const char *name)
+struct wanted_name {
+    const char *text;
+    uint32_t gnu_hash;
+};
+
+static struct wanted_name wanted_name(const char *text)
 {
     uint32_t hash = 5381;
-    for (; *name; name++)
-        hash = hash * 33 + (uint8_t)*name;
-    return hash;
+    for (const char *c = text; *c; c++)
+        hash = hash * 33 + (uint8_t)*c;
+    return (struct wanted_name){text, hash};
+}
+
+static const uint32_t *gnu_buckets(const uint32_t *table)
+{
+    return table + 4 + 2 * (size_t)table[2];
 }
 
 /* The symbol's hash, whose low bit instead says that it ends its chain. */
 static uint32_t gnu_chain_word(const uint32_t *table, uint32_t symbol)
 {
-    return table[4 + 2 * (size_t)table[2] + table[0] + symbol - table[1]];
+    return gnu_buckets(table)[(size_t)table[0] + symbol - table[1]];
 }
 
-static uint32_t first_candidate(const struct image *image, const char *name)
+static uint32_t first_candidate(const struct image *image, struct wanted_name name)
 {
     const uint32_t *table = image->gnu_hash ? image->gnu_hash : image->sysv_hash;
     if (!table || table[0] == 0)
         return 0;
     if (image->gnu_hash) {
-        uint32_t symbol = table[4 + 2 * (size_t)table[2] + gnu_hash_of(name) % table[0]];
+        uint32_t symbol = gnu_buckets(table)[name.gnu_hash % table[0]];
         return symbol >= table[1] ? symbol : 0;
     }
     uint32_t hash = 0;
-    for (const char *c = name; *c; c++) {
+    for (const char *c = name.text; *c; c++) {
         hash = (hash << 4) + (uint8_t)*c;
         hash = (hash ^ ((hash >> 24) & 0xf0)) & 0x0fffffff;
     }
@@ -164,20 +174,42 @@ static uint32_t next_candidate(const struct image *image, uint32_t symbol)
 }
 
 /* The hash first, which leaves the pages of other symbols and their names untouched. */
-static bool is_named(const struct image *image, uint32_t symbol, const char *name)
+static bool is_named(const struct image *image, uint32_t symbol, struct wanted_name name)
 {
-    if (image->gnu_hash && (gnu_chain_word(image->gnu_hash, symbol) ^ gnu_hash_of(name)) > 1)
+    if (image->gnu_hash && (gnu_chain_word(image->gnu_hash, symbol) ^ name.gnu_hash) > 1)
         return false;
-    return strcmp(image->strings + image->symbols[symbol].st_name, name) == 0;
+    return strcmp(image->strings + image->symbols[symbol].st_name, name.text) == 0;
 }
 
 /* The first symbol of that name after `symbol`, or from the beginning if that is 0. */
-static uint32_t next_named(const struct image *image, const char *name, uint32_t symbol)
+static uint32_t next_named(const struct image *image, const char *text, uint32_t symbol)
 {
+    struct wanted_name name = wanted_name(text);
     symbol = symbol ? next_candidate(image, symbol) : first_candidate(image, name);
     while (symbol && !is_named(image, symbol, name))
         symbol = next_candidate(image, symbol);
     return symbol;
+}
+
+bool image_hashes_name(const struct image *image, const char *name)
+{
+    return next_named(image, name, 0) != 0;
+}
+
+struct symbol_range image_hashed_symbols(const struct image *image)
+{
+    const uint32_t *table = image->gnu_hash;
+    /* The chains lie in the order of their buckets. The header does not say where they end, and
+     * that of an empty table may name the first import as their start. */
+    for (uint32_t bucket = table ? table[0] : 0; bucket-- > 0;) {
+        uint32_t last = gnu_buckets(table)[bucket];
+        if (last == 0 || last < table[1])
+            continue;
+        while (next_candidate(image, last))
+            last++;
+        return (struct symbol_range){table[1], last + 1};
+    }
+    return (struct symbol_range){0};
 }
 
 static uintptr_t defined_address(const struct image *image, uint32_t index)

@@ -48,6 +48,17 @@ bool image_is_relro(const struct image *image, uintptr_t address, size_t page_si
 /* The version that an import asks for, or NULL. */
 const char *image_import_version(const struct image *image, uint32_t symbol);
 
+struct symbol_range {
+    uint32_t first;
+    uint32_t end;
+};
+
+/* Symbols that a lookup by name is sure to find: in most objects, all that they define. */
+struct symbol_range image_hashed_symbols(const struct image *image);
+
+/* Whether a lookup finds any symbol of that name, defined or not. */
+bool image_hashes_name(const struct image *image, const char *name);
+
 /* In place of the address of a function that only its resolver knows. */
 #define IMAGE_INDIRECT UINTPTR_MAX
 

@@ -62,38 +62,55 @@ static bool classify(const Elf64_Rela *relocation, enum slot_kind *kind)
            relocation->r_addend == 0 && relocation->r_offset % sizeof(uintptr_t) == 0;
 }
 
-static bool defines_hooked_name(const struct image *image)
+/* Most relocations of a large C++ library are for its own symbols. Not reading those spares a cache
+ * miss for each, and a page fault for every few. */
+struct sieve {
+    bool may_be_own;
+    struct symbol_range unhooked;
+};
+
+static struct sieve sieve_for(const struct image *image)
 {
+    struct sieve sieve = {.unhooked = image_hashed_symbols(image)};
     size_t count;
     const struct catalog_entry *entries = catalog_entries(&count);
-    for (size_t i = 0; i < count; i++)
-        if (image_definition(image, entries[i].hook->name, NULL))
-            return true;
-    return false;
+    for (size_t i = 0; i < count && !sieve.may_be_own; i++) {
+        const char *name = entries[i].hook->name;
+        if (image_hashes_name(image, name))
+            sieve = (struct sieve){.may_be_own = image_definition(image, name, NULL) != 0};
+    }
+    return sieve;
 }
 
-/* Most relocations of a large C++ library are for its own symbols. Not reading their names spares
- * a page fault for every few of them. */
-static bool may_be_hooked(const Elf64_Sym *symbol, bool may_be_own)
+static bool find_hook(const struct image *image, const struct sieve *sieve, uint32_t index,
+                      struct catalog_entry *hook)
 {
+    if (index >= sieve->unhooked.first && index < sieve->unhooked.end)
+        return false;
+    const Elf64_Sym *symbol = &image->symbols[index];
     return ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT &&
-           (may_be_own || symbol->st_shndx == SHN_UNDEF);
+           (sieve->may_be_own || symbol->st_shndx == SHN_UNDEF) &&
+           catalog_find(image->strings + symbol->st_name, hook);
 }
 
 static void find_slots(struct arena *arena, struct object *object)
 {
     const struct image *image = &object->image;
     const struct relocations tables[] = {image->for_data, image->for_calls};
-    bool may_be_own = defines_hooked_name(image);
+    struct sieve sieve = sieve_for(image);
+    /* Linkers sort relocations by symbol, and one such as __cxa_pure_virtual has thousands. */
+    uint32_t last_unhooked = STN_UNDEF;
     VECTOR(struct slot) slots = {0};
     for (size_t t = 0; t < COUNT_OF(tables); t++) {
         for (size_t i = 0; i < tables[t].count; i++) {
             const Elf64_Rela *relocation = &tables[t].entries[i];
             struct slot slot = {.symbol = (uint32_t)ELF64_R_SYM(relocation->r_info)};
-            if (!classify(relocation, &slot.kind) ||
-                !may_be_hooked(&image->symbols[slot.symbol], may_be_own) ||
-                !catalog_find(image->strings + image->symbols[slot.symbol].st_name, &slot.hook))
+            if (slot.symbol == last_unhooked || !classify(relocation, &slot.kind))
                 continue;
+            if (!find_hook(image, &sieve, slot.symbol, &slot.hook)) {
+                last_unhooked = slot.symbol;
+                continue;
+            }
             slot.address = (_Atomic uintptr_t *)(image->bias + relocation->r_offset);
             *VECTOR_PUSH(arena, &slots) = slot;
         }
