@@ -119,6 +119,7 @@ static int examine_elf(struct bytes file, const char *path, const char *subject,
                     subject);
     executable->libc = starts_with(path_last_part(loader), "ld-musl") ? "musl" : "glibc";
     executable->uses_address_sanitizer = mentions(file, "libasan.so");
+    executable->uses_cxx = mentions(file, "libstdc++.so") || mentions(file, "libc++.so");
     return check_privileges(path, subject, error);
 }
 

@@ -8,6 +8,7 @@ struct executable {
     const char *path;
     const char *libc; /* "glibc" or "musl": its own, or its interpreter's if it is a script */
     bool uses_address_sanitizer;
+    bool uses_cxx;
 };
 
 /* Searches PATH as a shell does. Fails with -ENOENT if there is no such program. */

@@ -8,6 +8,7 @@
 #include "cli/subcommands/help_text.h"
 #include "cli/watch/snapshot.h"
 #include "cli/watch/trail.h"
+#include "symbol/demangle/cxx_runtime.h"
 
 struct run {
     const struct arguments *arguments;
@@ -17,6 +18,7 @@ struct run {
     struct trail trail;
     const char *program;
     char **environment;
+    bool will_load_demangler;
 };
 
 /* All that can be refused is refused here, before the program has done any work. */
@@ -37,6 +39,7 @@ static int prepare(struct run *run)
     if (result < 0)
         return give_up(&error, result == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
     run->program = executable.path;
+    run->will_load_demangler = executable.uses_cxx && run->outputs.list.count > 0;
     struct stat program;
     if (stat(run->program, &program) == 0 && outputs_use_file(&run->outputs, &program)) {
         say("%s is the program, and a report would replace it; name another output", run->program);
@@ -56,6 +59,9 @@ static int watch(struct run *run, pid_t child)
     launch_let_go_of_descriptors(&run->outputs);
     relay_begin(&run->relay, child);
     session_raise_descriptor_limit();
+    /* This is a quarter of a short report. The program has the same to load, so we miss nothing. */
+    if (run->will_load_demangler)
+        cxx_runtime_load_early();
     int status = 0;
     struct pollfd signals = {.fd = run->relay.fd, .events = POLLIN};
     do {

@@ -36,6 +36,13 @@ static void *open_runtime(bool may_load)
     return library ? library : dlopen("libc++abi.so.1", RTLD_LAZY | RTLD_NODELETE);
 }
 
+void cxx_runtime_load_early(void)
+{
+    void *library = open_runtime(true);
+    if (library)
+        dlclose(library);
+}
+
 static void find_demangler(struct cxx_runtime *runtime)
 {
     runtime->library = open_runtime(runtime->may_load);

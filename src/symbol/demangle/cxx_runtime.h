@@ -22,4 +22,7 @@ const char *cxx_runtime_demangle(struct cxx_runtime *runtime, const char *mangle
 
 void cxx_runtime_release(struct cxx_runtime *runtime);
 
+/* Loads the library for good, so that a later report need not. Never in a host. */
+void cxx_runtime_load_early(void);
+
 #endif
