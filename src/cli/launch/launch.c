@@ -80,8 +80,9 @@ static int preload_list(struct arena *arena, const struct executable *executable
     const char *other_libc = strcmp(executable->libc, "musl") == 0 ? "glibc" : "musl";
     const char *other = NULL;
     struct error ignored;
-    if (result == 0 && has_loader(MUSL_LOADERS) && has_loader(GLIBC_LOADERS) &&
-        preload_name(arena, other_libc, &other, &ignored) == 0)
+    /* The search for glibc's loader is last, since it lists several directories. */
+    if (result == 0 && has_loader(MUSL_LOADERS) &&
+        preload_name(arena, other_libc, &other, &ignored) == 0 && has_loader(GLIBC_LOADERS))
         *list = arena_printf(arena, "%s:%s", *list, other);
     return result;
 }

@@ -128,6 +128,8 @@ static int socket_between(int theirs, int ours, int domain, int type)
 
 int process_socket(pid_t pid, int domain, int type)
 {
+    if (pid == getpid())
+        return (int)SYS_CALL(SYS_socket, domain, type, 0);
     int theirs = process_open(pid, "ns/net"), ours = process_open(getpid(), "ns/net");
     int fd = socket_between(theirs, ours, domain, type);
     sys_close(theirs);
