@@ -43,6 +43,22 @@ START_TEST(views_agree_with_a_plain_model)
     ck_assert_uint_eq(recording_live_bytes(recording), live);
 }
 
+START_TEST(stacks_that_share_segments_each_get_all_their_frames)
+{
+    enum { STACKS = 50, DEPTH = 43 };
+    struct recording *recording = made_recording(SMALL, false);
+    for (uint32_t i = 0; i < STACKS; i++)
+        made_allocation(HEAP + i * 64, 10, i, DEPTH);
+    struct profile profile = made_resolve(made_source(recording));
+    ck_assert_uint_eq(profile.stacks.count, STACKS);
+    for (size_t i = 0; i < STACKS; i++) {
+        const struct profile_stack *stack = &profile.stacks.items[i];
+        ck_assert_uint_eq(stack->depth, DEPTH);
+        for (uint32_t at = 1; at < DEPTH; at++)
+            ck_assert_uint_eq(profile.locations.items[stack->locations[at]].address, at);
+    }
+}
+
 START_TEST(it_does_not_grow_with_run_time)
 {
     struct recording *recording = made_recording(ROOMY, false);
@@ -150,6 +166,7 @@ START_TEST(a_sample_without_a_lane_is_counted)
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, views_agree_with_a_plain_model);
+    tcase_add_test(tests, stacks_that_share_segments_each_get_all_their_frames);
     tcase_add_test(tests, it_does_not_grow_with_run_time);
     tcase_add_test(tests, a_block_over_a_live_one_is_a_missed_free);
     tcase_add_test(tests, totals_stay_right_when_it_is_full);

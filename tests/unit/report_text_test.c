@@ -221,6 +221,34 @@ START_TEST(top_functions_count_recursion_once)
 }
 END_TEST
 
+START_TEST(of_equal_functions_those_that_appear_first_are_listed)
+{
+    struct profile *profile = made_profile(EVENT_CPU);
+    made_row(profile, VIEW_CPU, "f29|f0", 10000000, 1);
+    for (int i = 1; i < 30; i++)
+        made_row(profile, VIEW_CPU, arena_printf(test_arena, "f%d", i), 10000000, 1);
+    made_row(profile, VIEW_CPU, "late", 100000000, 1);
+    const char *text = text_of(profile);
+    ASSERT_HAS(text, "25.0%  late\n  10.0 ms   2.5%       10.0 ms   2.5%  f0\n"
+                     "  10.0 ms   2.5%       20.0 ms   5.0%  f29\n");
+    ASSERT_HAS(text, "%  f7\n");
+    ASSERT_LACKS(text, "%  f8\n");
+}
+END_TEST
+
+START_TEST(callers_show_beyond_any_depth_of_recursion)
+{
+    struct buffer stack = {.arena = test_arena};
+    buffer_string(&stack, "_start|__libc_start_main|main");
+    for (int depth = 1; depth < 150; depth++) {
+        buffer_string(&stack, "|walk");
+        struct profile *profile = made_profile(EVENT_HEAP);
+        made_row(profile, VIEW_LIVE, stack.data, 10, 1);
+        ASSERT_HAS(text_of(profile), "\n    main  (app)\n\n");
+    }
+}
+END_TEST
+
 START_TEST(heap_that_was_never_touched_is_not_negative_rss)
 {
     struct profile *profile = made_profile(EVENT_HEAP);
@@ -266,6 +294,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, sockets_have_a_table_by_peer);
     tcase_add_test(tests, wall_time_has_a_table_by_thread_with_the_busiest_first);
     tcase_add_test(tests, top_functions_count_recursion_once);
+    tcase_add_test(tests, of_equal_functions_those_that_appear_first_are_listed);
+    tcase_add_test(tests, callers_show_beyond_any_depth_of_recursion);
     tcase_add_test(tests, heap_that_was_never_touched_is_not_negative_rss);
     tcase_add_test(tests, no_control_character_reaches_the_terminal);
     tcase_add_test(tests, quantities_have_three_digits);
