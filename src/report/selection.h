@@ -39,6 +39,7 @@ struct selection {
     uint32_t views; /* the recorded views that were asked for */
     bool splits_processes;
     bool is_filtered;
+    bool has_runtime_functions;
     struct shown_name *function_names;
     struct shown_name *process_names;
     struct shown_name *thread_names;
@@ -75,8 +76,16 @@ enum view selection_first_view(const struct selection *selection);
 size_t selection_reading_order(const struct selection *selection, enum view views[VIEW_COUNT]);
 
 /* Whether the row belongs to `view` and passes the filters. */
-bool selection_has_row(const struct selection *selection, const struct profile_row *row,
-                       enum view view);
+static inline bool selection_has_row(const struct selection *selection,
+                                     const struct profile_row *row, enum view view)
+{
+    return (row->view == view || selection->profile->is_imported) &&
+           selection->keeps_site[row->site];
+}
+
+/* Moves `*row` on to the first such row at or after it; false if there is none. For loops that read
+ * each row's stack: it starts loading those that are soon to come. */
+bool selection_next_row(const struct selection *selection, enum view view, size_t *row);
 
 /* The unit of the value that the options choose. */
 enum unit selection_unit(const struct selection *selection, enum view view);
@@ -88,7 +97,11 @@ uint64_t headings_hash(const struct headings *headings);
 /* A heading without its brackets. */
 const char *heading_text(struct arena *arena, const char *heading);
 
-/* Replaces `frames` with the frames of a stack, leaf first. */
+/* Replaces `frames` with the frames of some locations of a stack, leaf first. */
+void selection_location_frames(const struct selection *selection, const uint32_t *locations,
+                               size_t count, frame_list *frames);
+
+/* The same for a whole stack. */
 void selection_stack_frames(const struct selection *selection, uint32_t stack, frame_list *frames);
 
 /* The same for a site, with its headings last. */

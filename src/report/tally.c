@@ -1,14 +1,6 @@
 #include "report/tally.h"
 
-#include "report/quantity.h"
 #include "report/sort.h"
-
-void amount_add(struct profile_amount *sum, const struct profile_amount *amount)
-{
-    sum->total = add_saturating(sum->total, amount->total);
-    sum->calls += amount->calls;
-    sum->samples = add_saturating(sum->samples, amount->samples);
-}
 
 void tally_add(struct tally *tally, const struct profile_row *row)
 {
@@ -41,10 +33,9 @@ group_list tally_groups(const struct selection *selection, enum view view, site_
     const struct profile *profile = selection->profile;
     group_list groups = {0};
     struct index_map known = {0};
-    for (size_t i = 0; i < profile->rows.count; i++) {
+    VECTOR_RESERVE(selection->arena, &groups, profile->sites.count);
+    for (size_t i = 0; selection_next_row(selection, view, &i); i++) {
         const struct profile_row *row = &profile->rows.items[i];
-        if (!selection_has_row(selection, row, view))
-            continue;
         uint64_t key = hash(selection, row->site, context);
         uint32_t next = (uint32_t)groups.count;
         uint32_t index = index_map_intern(selection->arena, &known, key, next);
@@ -80,7 +71,7 @@ static bool is_larger(const void *a, const void *b)
     return ((const struct group *)a)->value > ((const struct group *)b)->value;
 }
 
-void sort_groups(struct arena *arena, group_list *groups)
+void sort_groups(struct arena *arena, group_list *groups, size_t wanted)
 {
-    SORT_VECTOR(arena, groups, is_larger);
+    SORT_VECTOR_FRONT(arena, groups, wanted, is_larger);
 }

@@ -76,23 +76,17 @@ static void add_rows_of(struct row_importer *importer, const struct site_entry *
     }
 }
 
-/* NULL if the site cannot be read. */
-static const struct site_sums *mark_site(struct reader *reader, struct mark *mark, ref_t ref,
-                                         struct site_entry *site)
+static struct site_sums sums_of(ref_t ref, const struct site_entry *site)
 {
-    if (!reader_entry(reader, ref, ENTRY_SITE, site, sizeof *site))
-        return NULL;
-    struct site_sums *sums = &mark->sites[mark->site_count++];
-    *sums = (struct site_sums){.site = ref, .added = amount_load(&site->added)};
+    struct site_sums sums = {.site = ref, .added = amount_load(&site->added)};
     if (site->identity.event == EVENT_SOCKET) {
-        sums->socket_bytes = site->socket.bytes;
-        sums->failed_calls = site->socket.failed_calls;
+        sums.socket_bytes = site->socket.bytes;
+        sums.failed_calls = site->socket.failed_calls;
     }
     return sums;
 }
 
 struct live_sum {
-    ref_t site;
     struct amount amount;
     uint64_t oldest_ms;
     double byte_milliseconds;
@@ -102,7 +96,8 @@ struct live_census {
     struct arena *arena;
     uint64_t elapsed_ticks;
     struct index_map index_of_site;
-    VECTOR(struct live_sum) sums;
+    struct ref_list sites;
+    VECTOR(struct live_sum) sums; /* of each of them */
 };
 
 static void count_block(void *context, const struct live_block *untrusted)
@@ -113,11 +108,12 @@ static void count_block(void *context, const struct live_block *untrusted)
     block.calls = block.calls >= 0 && block.calls <= most_calls ? block.calls : 1;
     uint32_t next = (uint32_t)census->sums.count;
     uint32_t index = index_map_intern(census->arena, &census->index_of_site, block.site, next);
+    if (index == next)
+        *VECTOR_PUSH(census->arena, &census->sites) = block.site;
     struct live_sum *sum =
         index == next ? VECTOR_PUSH(census->arena, &census->sums) : &census->sums.items[index];
     uint64_t age_ticks = census->elapsed_ticks - min_u64(block.birth, census->elapsed_ticks);
     uint64_t age_ms = age_ticks * (BIRTH_TICK_NS / NS_PER_MS);
-    sum->site = block.site;
     sum->amount.total += block.bytes;
     sum->amount.calls += live_amount(&block).calls;
     sum->amount.samples++;
@@ -134,8 +130,10 @@ static void add_live_rows(struct row_importer *importer)
     struct live_census census = {reader->arena, .elapsed_ticks = elapsed_ns / BIRTH_TICK_NS};
     reader_live_blocks(reader, count_block, &census);
     for (size_t i = 0; i < census.sums.count; i++) {
+        if (i % SITE_BATCH == 0)
+            sites_prefetch(importer->sites, census.sites.items + i, census.sites.count - i);
         const struct live_sum *sum = &census.sums.items[i];
-        struct profile_row *row = add_row(importer, VIEW_LIVE, sum->site, sum->amount);
+        struct profile_row *row = add_row(importer, VIEW_LIVE, census.sites.items[i], sum->amount);
         if (!row)
             continue;
         double mean_ms = sum->byte_milliseconds / (double)max_u64(sum->amount.total, 1);
@@ -172,13 +170,20 @@ void rows_import(struct row_importer *importer)
 {
     struct reader *reader = importer->sites->reader;
     const struct ref_list *sites = &reader->entries[ENTRY_SITE];
+    enum { USUAL_ROWS_FOR_A_SITE = 2 };
+    VECTOR_RESERVE(reader->arena, &profile_of(importer)->rows,
+                   USUAL_ROWS_FOR_A_SITE * sites->count);
     /* Live blocks first, so that none is missing from what was allocated. */
     add_live_rows(importer);
     for (size_t i = 0; i < sites->count; i++) {
+        if (i % SITE_BATCH == 0)
+            sites_prefetch(importer->sites, sites->items + i, sites->count - i);
         struct site_entry site;
-        const struct site_sums *now = mark_site(reader, importer->mark, sites->items[i], &site);
-        if (now)
-            add_rows_of(importer, &site, baseline_subtract(importer->baseline, *now));
+        if (!reader_entry(reader, sites->items[i], ENTRY_SITE, &site, sizeof site))
+            continue;
+        struct site_sums now = sums_of(sites->items[i], &site);
+        mark_add_site(importer->mark, now);
+        add_rows_of(importer, &site, baseline_subtract(importer->baseline, now));
     }
     importer->mark->log_position = reader_timed_events(
         reader, importer->baseline->mark->log_position, add_timed_event, importer);
@@ -189,6 +194,7 @@ void rows_only_mark(struct reader *reader, struct mark *mark)
     const struct ref_list *sites = &reader->entries[ENTRY_SITE];
     struct site_entry site;
     for (size_t i = 0; i < sites->count; i++)
-        mark_site(reader, mark, sites->items[i], &site);
+        if (reader_entry(reader, sites->items[i], ENTRY_SITE, &site, sizeof site))
+            mark_add_site(mark, sums_of(sites->items[i], &site));
     mark->log_position = reader->header->log_end;
 }

@@ -23,6 +23,18 @@ static void import_modules(struct site_importer *importer, const struct recordin
     }
 }
 
+/* Nearly every site is imported, and has a stack of its own. */
+static void make_room_for_sites(struct site_importer *importer)
+{
+    struct arena *arena = importer->reader->arena;
+    struct profile *profile = importer->locations->profile;
+    size_t count = importer->reader->entries[ENTRY_SITE].count;
+    index_map_reserve(arena, &importer->index_of_entry, count);
+    index_map_reserve(arena, &importer->index_of_stack, count);
+    VECTOR_RESERVE(arena, &profile->sites, count);
+    VECTOR_RESERVE(arena, &profile->stacks, count);
+}
+
 void site_importer_open(struct site_importer *importer, struct reader *reader,
                         struct locations *locations, const struct recording_source *source)
 {
@@ -33,16 +45,27 @@ void site_importer_open(struct site_importer *importer, struct reader *reader,
         .generated_code = locations_add_generated_code(locations, reader->header->pid, source),
         .frames_left = min_u64(reader->summary.used_size * FRAMES_FOR_EACH_BYTE, MOST_FRAMES),
     };
+    make_room_for_sites(importer);
     import_modules(importer, source, true);
     import_modules(importer, source, false);
 }
 
 typedef uint32_t entry_importer(struct site_importer *importer, ref_t ref);
 
+static uint64_t entry_key(ref_t ref, enum entry_type type)
+{
+    return (uint64_t)type << 32 | ref;
+}
+
+static uint64_t stack_key(ref_t ref, bool reached_root)
+{
+    return (uint64_t)ref << 1 | reached_root;
+}
+
 static uint32_t import_once(struct site_importer *importer, ref_t ref, enum entry_type type,
                             entry_importer *import)
 {
-    uint64_t key = (uint64_t)type << 32 | ref;
+    uint64_t key = entry_key(ref, type);
     uint32_t index = ref ? index_map_find(&importer->index_of_entry, key) : NO_INDEX;
     if (ref && index == NO_INDEX && (index = import(importer, ref)) != NO_INDEX)
         index_map_intern(importer->reader->arena, &importer->index_of_entry, key, index);
@@ -103,19 +126,62 @@ static bool append_segment(struct site_importer *importer, ref_t *ref)
     return true;
 }
 
+/* Appends all from the segment to the root, if an earlier stack has it and the limits allow. */
+static bool append_known_tail(struct site_importer *importer, ref_t segment)
+{
+    uint32_t index = index_map_find(&importer->tail_of_segment, segment);
+    if (index == NO_INDEX)
+        return false;
+    struct stack_tail tail = importer->tails.items[index];
+    size_t depth = importer->scratch_stack.count;
+    if (tail.depth > importer->frames_left || depth + tail.depth > DEEPEST_STACK)
+        return false;
+    importer->frames_left -= tail.depth;
+    VECTOR_RESERVE(importer->reader->arena, &importer->scratch_stack, tail.depth);
+    memcpy(importer->scratch_stack.items + depth, tail.locations,
+           tail.depth * sizeof *tail.locations);
+    importer->scratch_stack.count += tail.depth;
+    return true;
+}
+
+/* Fills the scratch stack. False if it did not get to the outermost segment. */
+static bool read_segments(struct site_importer *importer, ref_t ref)
+{
+    importer->scratch_stack.count = 0;
+    importer->new_segments.count = 0;
+    while (ref && append_segment(importer, &ref)) {
+        if (!ref || append_known_tail(importer, ref))
+            return true;
+        *VECTOR_PUSH(importer->reader->arena, &importer->new_segments) =
+            (struct segment_place){ref, (uint32_t)importer->scratch_stack.count};
+    }
+    return false;
+}
+
+static void remember_tails(struct site_importer *importer, const struct profile_stack *stack)
+{
+    struct arena *arena = importer->reader->arena;
+    for (size_t i = 0; i < importer->new_segments.count; i++) {
+        struct segment_place place = importer->new_segments.items[i];
+        uint32_t next = (uint32_t)importer->tails.count;
+        if (index_map_intern(arena, &importer->tail_of_segment, place.segment, next) == next)
+            *VECTOR_PUSH(arena, &importer->tails) =
+                (struct stack_tail){stack->locations + place.start, stack->depth - place.start};
+    }
+}
+
 static uint32_t import_stack(struct site_importer *importer, ref_t ref, bool reached_root)
 {
     struct arena *arena = importer->reader->arena;
     struct profile *profile = importer->locations->profile;
     uint32_t next = (uint32_t)profile->stacks.count;
-    uint64_t key = (uint64_t)ref << 1 | reached_root;
+    uint64_t key = stack_key(ref, reached_root);
     uint32_t index = index_map_intern(arena, &importer->index_of_stack, key, next);
     if (index != next)
         return index;
-    importer->scratch_stack.count = 0;
-    while (ref && append_segment(importer, &ref))
-        continue;
-    if (ref || importer->scratch_stack.count == 0) {
+    uint64_t damaged_before = importer->reader->damaged;
+    bool is_whole = read_segments(importer, ref);
+    if (!is_whole) {
         reached_root = false;
         *VECTOR_PUSH(arena, &importer->scratch_stack) =
             location_synthetic(importer->locations, SYNTHETIC_TRUNCATED);
@@ -125,6 +191,9 @@ static uint32_t import_stack(struct site_importer *importer, ref_t ref, bool rea
     memcpy(locations, importer->scratch_stack.items, depth * sizeof *locations);
     *VECTOR_PUSH(arena, &profile->stacks) =
         (struct profile_stack){locations, (uint32_t)depth, reached_root};
+    /* Damage counts for each stack that meets it. */
+    if (is_whole && importer->reader->damaged == damaged_before)
+        remember_tails(importer, &profile->stacks.items[index]);
     return index;
 }
 
@@ -185,4 +254,34 @@ static uint32_t import_site(struct site_importer *importer, ref_t ref)
 uint32_t site_import(struct site_importer *importer, ref_t site)
 {
     return import_once(importer, site, ENTRY_SITE, import_site);
+}
+
+/* Each loop asks for what the next one reads. */
+void sites_prefetch(const struct site_importer *importer, const ref_t *sites, size_t count)
+{
+    const size_t segment_size = sizeof(struct segment_entry) + SEGMENT_FRAMES * sizeof(frame_t);
+    const struct reader *reader = importer->reader;
+    ref_t segments[SITE_BATCH];
+    count = min_u64(count, SITE_BATCH);
+    for (size_t i = 0; i < count; i++) {
+        reader_prefetch(reader, sites[i], sizeof(struct site_entry));
+        index_map_prefetch(&importer->index_of_entry, entry_key(sites[i], ENTRY_SITE));
+    }
+    for (size_t i = 0; i < count; i++) {
+        segments[i] = reader_peek_link(reader, sites[i]);
+        reader_prefetch(reader, segments[i], segment_size);
+        index_map_prefetch(&importer->index_of_stack, stack_key(segments[i], true));
+    }
+    for (size_t i = 0; i < count; i++) {
+        segments[i] = reader_peek_link(reader, segments[i]);
+        reader_prefetch(reader, segments[i], segment_size);
+        index_map_prefetch(&importer->tail_of_segment, segments[i]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint32_t tail = index_map_find(&importer->tail_of_segment, segments[i]);
+        if (tail < importer->tails.count)
+            __builtin_prefetch(importer->tails.items[tail].locations);
+        else
+            index_map_prefetch(&importer->tail_of_segment, reader_peek_link(reader, segments[i]));
+    }
 }

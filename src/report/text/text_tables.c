@@ -3,66 +3,20 @@
 #include "report/quantity.h"
 #include "report/sort.h"
 #include "report/tally.h"
+#include "report/text/function_sums.h"
 #include "report/text/text_layout.h"
-
-struct function_sum {
-    const char *name;
-    struct profile_amount self;
-    struct profile_amount total;
-    uint64_t self_value;
-    size_t last_row; /* plus one; so that recursion counts a row once */
-};
-
-typedef VECTOR(struct function_sum) function_sums;
-
-static function_sums sum_functions(const struct selection *selection, enum view view)
-{
-    const struct profile *profile = selection->profile;
-    struct arena *arena = selection->arena;
-    function_sums sums = {0};
-    struct index_map known = {0};
-    frame_list frames = {0};
-    for (size_t i = 0; i < profile->rows.count; i++) {
-        const struct profile_row *row = &profile->rows.items[i];
-        if (!selection_has_row(selection, row, view))
-            continue;
-        selection_stack_frames(selection, profile->sites.items[row->site].stack, &frames);
-        for (size_t at = 0; at < frames.count; at++) {
-            struct shown_name name = frames.items[at].name;
-            uint32_t index = index_map_intern(arena, &known, name.hash, (uint32_t)sums.count);
-            struct function_sum *sum =
-                index < sums.count ? sums.items + index : VECTOR_PUSH(arena, &sums);
-            sum->name = name.text;
-            if (at == 0) {
-                amount_add(&sum->self, &row->amount);
-                sum->self_value = amount_value(&sum->self, selection->options->value);
-            }
-            if (sum->last_row != i + 1)
-                amount_add(&sum->total, &row->amount);
-            sum->last_row = i + 1;
-        }
-    }
-    return sums;
-}
-
-static bool has_more_self(const void *a, const void *b)
-{
-    return ((const struct function_sum *)a)->self_value >
-           ((const struct function_sum *)b)->self_value;
-}
 
 void text_top_functions(const struct selection *selection, enum view view, size_t limit,
                         struct buffer *output)
 {
     struct arena *arena = selection->arena;
-    function_sums sums = sum_functions(selection, view);
-    SORT_VECTOR(arena, &sums, has_more_self);
+    function_sums sums = top_function_sums(selection, view, limit);
     struct tally all = tally_view(selection, view);
     uint64_t whole = amount_value(&all.amount, selection->options->value);
     enum unit unit = selection_unit(selection, view);
     struct text_table table = {.arena = arena, .columns = 5};
     table_row(&table, (const char *[]){"self", "", "with callees", "", "function"});
-    for (size_t i = 0; i < sums.count && i < limit && sums.items[i].self_value > 0; i++) {
+    for (size_t i = 0; i < sums.count; i++) {
         const struct function_sum *sum = &sums.items[i];
         uint64_t total = amount_value(&sum->total, selection->options->value);
         table_cell(&table, quantity_text(arena, sum->self_value, unit));
