@@ -1,7 +1,7 @@
 """Runs the comparisons and prints ratios with their spread.
 
-A ratio is the median over the rounds, or that of the best results if the schedule says so. The
-spread is the range of the ratios within each round, or its middle half if there are many.
+A ratio is the median of those within each round. The spread is their range, or its middle half if
+there are many.
 """
 import argparse
 import statistics
@@ -16,11 +16,9 @@ def ratios_of(name: str, rounds: list[Round]) -> list[float]:
     return [result[name] / result[""] for result in rounds]
 
 
-def summarize(comparison: Comparison, rounds: list[Round]) -> Round:
-    best = {name: min(result[name] for result in rounds) for name in rounds[0]}
-    if comparison.schedule.takes_best:
-        return best
-    return {name: best[""] * statistics.median(ratios_of(name, rounds)) for name in best}
+def summarize(rounds: list[Round]) -> Round:
+    bare = statistics.median(result[""] for result in rounds)
+    return {name: bare * statistics.median(ratios_of(name, rounds)) for name in rounds[0]}
 
 
 def spread(ratios: list[float]) -> str:
@@ -39,7 +37,7 @@ def compare(comparison: Comparison, count: int) -> None:
     commands = {variant.name: variant.command for variant in comparison.variants}
     rounds = comparison.schedule.measure(comparison.meter, {"": comparison.baseline, **commands},
                                          count)
-    summary = summarize(comparison, rounds)
+    summary = summarize(rounds)
     unit, bare = comparison.meter.unit, summary[""]
     print(f"{comparison.title}: {bare:.2f} {unit}, {len(rounds)} rounds {comparison.schedule.name}")
     for variant in comparison.variants:

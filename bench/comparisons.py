@@ -36,15 +36,15 @@ class Comparison:
 
 
 def times(ratio: float) -> Target:
-    return Target(f"{ratio:g}x", lambda best: best[""] * ratio)
+    return Target(f"{ratio:g}x", lambda results: results[""] * ratio)
 
 
 def plus(amount: float) -> Target:
-    return Target(f"+{amount:g}", lambda best: best[""] + amount)
+    return Target(f"+{amount:g}", lambda results: results[""] + amount)
 
 
 HALF_OF_HEAPTRACK = Target("half of heaptrack's added time",
-                           lambda best: (best[""] + best[HEAPTRACK]) / 2)
+                           lambda results: (results[""] + results[HEAPTRACK]) / 2)
 
 
 def schedule_for(threads: int) -> Schedule:
@@ -88,8 +88,9 @@ class Catalogue:
         for title, program, threads in [("1 thread", "churn", 1), ("2 threads", "churn", 2),
                                         ("10 GB live", "churn_ballast", 1)]:
             loop = self.built(program, threads, PAIRS)
-            yield Comparison(f"churn, {title}, sampled", PRINTED, loop, self.sampled(loop, 1.05),
-                             schedule_for(threads))
+            hooks_alone = self.hookprof("nativemem=1g", loop)
+            yield Comparison(f"churn, {title}, sampled", PRINTED, loop,
+                             [*self.sampled(loop, 1.05), hooks_alone], schedule_for(threads))
         loop = self.built("new_delete", PAIRS)
         yield Comparison("new and delete, sampled", PRINTED, loop,
                          [self.hookprof("nativemem", loop)], ON_ONE_CPU)

@@ -26,8 +26,6 @@ Round = dict[str, float]
 class Schedule:
     name: str
     measure: Callable[[Meter, Commands, int], list[Round]]
-    # Noise only ever adds, so the best results compare best unless all variants had the same noise.
-    takes_best: bool = False
 
 
 def rotated(commands: Commands, number: int) -> Commands:
@@ -124,6 +122,6 @@ def measure_with_pauses(meter: Meter, commands: Commands, rounds: int) -> list[R
     return results[1:]
 
 
-RUN_BY_RUN = Schedule("run by run", measure_run_by_run, takes_best=True)
+RUN_BY_RUN = Schedule("run by run", measure_run_by_run)
 ON_ONE_CPU = Schedule("on one CPU", measure_on_one_cpu)
 WITH_PAUSES = Schedule("with pauses", measure_with_pauses)

@@ -108,7 +108,7 @@ static double time_first_walks(struct shape shape, unwinder *unwind, uint32_t wa
 static void compare(struct shape shape, double (*time)(struct shape, unwinder *, uint32_t),
                     int rounds, uint32_t walks)
 {
-    unwinder *const unwinders[] = {by_nothing, by_hookprof, by_libunwind};
+    unwinder *const unwinders[] = {by_nothing, by_hookprof, by_libunwind, by_rules_alone};
     double best[COUNT_OF(unwinders)];
     uint64_t frames[COUNT_OF(unwinders)];
     for (int round = 0; round < rounds; round++) {
@@ -118,12 +118,13 @@ static void compare(struct shape shape, double (*time)(struct shape, unwinder *,
             frames[i] = run.frames;
         }
     }
-    if (frames[1] != frames[2])
+    if (frames[1] != frames[2] || frames[1] != frames[3])
         abort();
     double ours = (best[1] - best[0]) / (double)frames[1];
     double theirs = (best[2] - best[0]) / (double)frames[2];
-    printf("%-44s %6.0f %9.2f %10.2f %6.2f\n", shape.name, (double)frames[1] / walks, ours, theirs,
-           ours / theirs);
+    double without_trail = (best[3] - best[0]) / (double)frames[3];
+    printf("%-44s %6.0f %9.2f %10.2f %6.2f %14.2f\n", shape.name, (double)frames[1] / walks, ours,
+           theirs, ours / theirs, without_trail);
 }
 
 int main(void)
@@ -138,7 +139,8 @@ int main(void)
     };
     if (!publish_loaded_modules(true))
         return 1;
-    printf("%-44s %6s %9s %10s %6s\n", "ns a frame", "frames", "hookprof", "libunwind", "ratio");
+    printf("%-44s %6s %9s %10s %6s %14s\n", "ns a frame", "frames", "hookprof", "libunwind",
+           "ratio", "without trail");
     compare(cold, time_first_walks, COLD_ROUNDS, 4);
     for (size_t i = 0; i < COUNT_OF(warm); i++)
         compare(warm[i], time_walks, ROUNDS, WALKS_A_ROUND);

@@ -14,16 +14,27 @@ enum { MOST_FRAMES = 2048 };
 
 typedef uint32_t unwinder(void);
 
-static MARKED_CALL uint32_t by_hookprof(void)
+ALWAYS_INLINE uint32_t walk_from_here(bool uses_trail)
 {
     static struct walk_scratch scratch;
     static frame_t frames[MOST_FRAMES];
-    struct walk walk = {
-        .scratch = &scratch, .frames = frames, .capacity = MOST_FRAMES, .uses_trail = true};
+    static struct walk walk = {.scratch = &scratch, .frames = frames, .capacity = MOST_FRAMES};
+    walk.uses_trail = uses_trail;
     walk_from_hook(&walk);
     if (walk.end != WALK_END_ROOT)
         abort();
     return walk.count;
+}
+
+static MARKED_CALL uint32_t by_hookprof(void)
+{
+    return walk_from_here(true);
+}
+
+/* As on musl, from a signal, or through a language runtime's frames. */
+__attribute__((unused)) static MARKED_CALL uint32_t by_rules_alone(void)
+{
+    return walk_from_here(false);
 }
 
 static NOINLINE uint32_t by_libunwind(void)
