@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from comparisons import Catalogue, Comparison, Variant
+from meters import end_runs_on_signals
 from schedules import Round
 
 
@@ -54,6 +55,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.rounds < 2:
         parser.error("a spread takes at least 2 rounds")
+    end_runs_on_signals()
     with tempfile.TemporaryDirectory() as scratch:
         chosen = [comparison
                   for comparison in Catalogue(arguments.build.resolve(), Path(scratch)).all()

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Callable
 
@@ -29,6 +30,8 @@ class Outcome:
 class Run:
     """A command in a process group of its own, which does not outlive the `with`."""
 
+    under_way: set["Run"] = set()
+
     def __init__(self, command: Command) -> None:
         self.log = tempfile.TemporaryFile()
         self.began = time.perf_counter()
@@ -37,11 +40,13 @@ class Run:
                 command.argv, env={**os.environ, **command.env}, stdin=stdin, stdout=self.log,
                 stderr=subprocess.STDOUT, process_group=0)
         self.pidfd = os.pidfd_open(self.process.pid)
+        Run.under_way.add(self)
 
     def __enter__(self) -> "Run":
         return self
 
     def __exit__(self, *exception: object) -> None:
+        Run.under_way.remove(self)
         if self.process.returncode is None:
             self.signal_all(signal.SIGKILL)
             self.process.wait()
@@ -63,6 +68,18 @@ class Run:
             raise SystemExit(
                 f"{self.process.args!r} ended with {self.process.returncode}:\n{self.output()}")
         return Outcome(self.output(), usage, seconds)
+
+
+def end_runs_on_signals() -> None:
+    """The terminal's signals do not reach their groups."""
+    def end(number: int, _frame: object) -> None:
+        for run in list(Run.under_way):
+            with suppress(ProcessLookupError):
+                run.signal_all(signal.SIGKILL)
+        raise SystemExit(128 + number)
+
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, end)
 
 
 def run_to_end(command: Command) -> Outcome:

@@ -11,14 +11,13 @@ static inline void set_stack_end(struct trail *trail, uintptr_t stack_end)
     atomic_signal_fence(memory_order_seq_cst);
 }
 
-struct trail_word *trail_clear(struct trail *trail, uintptr_t stack_end, uint64_t salt)
+void trail_clear(struct trail *trail, uintptr_t stack_end, uint64_t salt)
 {
     set_stack_end(trail, 0);
-    trail->words[0].address = UINTPTR_MAX;
-    trail->words[1].address = 0;
+    trail->words[0] = (struct trail_word){.address = (uintptr_t)&trail->words[0].pc, .value = 1};
+    trail->last_word = 0;
     trail->salt = salt;
     set_stack_end(trail, stack_end);
-    return trail->words;
 }
 
 /* Puts `count` frames, leaf first, inside those that are there. */
@@ -40,9 +39,9 @@ static void add_frames(struct trail *trail, size_t depth, const frame_t *frames,
 
 struct trail_junction trail_restart(struct trail *trail, frame_t root)
 {
-    struct trail_word *start = trail_clear(trail, trail->stack_end, trail->salt);
+    trail_clear(trail, trail->stack_end, trail->salt);
     add_frames(trail, 0, &root, 1);
-    return (struct trail_junction){.word = start, .depth = 1};
+    return (struct trail_junction){.word = trail->words, .depth = 1};
 }
 
 static inline void add_word(struct trail_junction *at, uintptr_t address, uintptr_t pc)
@@ -65,9 +64,10 @@ uint32_t trail_extend(struct trail *trail, struct trail_junction at, const struc
         at.depth += !(step->flags & RULE_HIDDEN);
         /* A frame's own use of the frame pointer shows in its slot; a caller's would not. */
         add_word(&at, step->return_slot, at.needs_fp ? 0 : step->pc);
+        *trail_guess(trail, step->return_slot) = (uint16_t)(at.word - trail->words);
         at.needs_fp |= step->kind == RULE_FROM_FP;
     }
-    at.word[1].address = 0;
+    trail->last_word = (uint32_t)(at.word - trail->words);
     add_frames(trail, kept, frames, at.depth - kept);
     set_stack_end(trail, stack_end);
     return at.depth;

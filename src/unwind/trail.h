@@ -3,7 +3,9 @@
  * A walk is a function of its rules and of the stack words that it reads. Most of a stack is as it
  * was the last time, and comparing a word takes a tenth of the work of following a rule. So a walk
  * follows rules only until it stands where the trail stood and all words further out are unchanged.
- * Every return address is still read from the stack. Safe in hooks and signal handlers. */
+ *
+ * Words are compared from there outward, so each is one that the rules would read too. Others may
+ * no longer be mapped. Safe in hooks and signal handlers. */
 #ifndef UNWIND_TRAIL_H
 #define UNWIND_TRAIL_H
 
@@ -12,6 +14,9 @@
 
 /* A frame takes one word, or two if it saves a frame pointer that a caller's rule needs. */
 enum { TRAIL_WORDS = 1024, TRAIL_STEPS = TRAIL_WORDS / 2 - 1 };
+
+/* A stack of up to 32 KB never competes with itself. */
+enum { TRAIL_PLACES = 2048, TRAIL_GRAIN = 16 };
 
 struct trail_word {
     uintptr_t address;
@@ -39,31 +44,42 @@ struct trail_junction {
 struct trail {
     uintptr_t stack_end;
     uint64_t salt; /* of the rule cache */
-    /* Root first, between one that lies above all others and one at address 0. */
-    struct trail_word words[TRAIL_WORDS + 1];
+    uint32_t last_word;
+    uint16_t word_at[TRAIL_PLACES];       /* a guess, by the address of a return address */
+    struct trail_word words[TRAIL_WORDS]; /* root first, after one that never matches the stack */
     frame_t frames[TRAIL_WORDS + 1];      /* leaf first; the root stands before a last one of 0 */
     uint64_t hashes[TRAIL_WORDS + 2];     /* by depth, plus one */
     struct trail_step steps[TRAIL_STEPS]; /* leaf first */
 };
 
-struct trail_word *trail_clear(struct trail *trail, uintptr_t stack_end, uint64_t salt);
+void trail_clear(struct trail *trail, uintptr_t stack_end, uint64_t salt);
 
-/* The innermost word up to which nothing has changed. From `sp` to `stack_end` is readable. */
-ALWAYS_INLINE struct trail_word *trail_unchanged(struct trail *trail, uintptr_t sp,
-                                                 uintptr_t stack_end, uint64_t salt)
+/* At the start of a walk. Returns the index of the innermost word. */
+ALWAYS_INLINE size_t trail_open(struct trail *trail, uintptr_t stack_end, uint64_t salt)
 {
-    struct trail_word *word = trail->words;
     if (UNLIKELY(trail->stack_end != stack_end || trail->salt != salt))
-        return trail_clear(trail, stack_end, salt);
-    while (word[1].address >= sp && load_trusted_word(word[1].address) == word[1].value)
-        word++;
-    return word;
+        trail_clear(trail, stack_end, salt);
+    return trail->last_word;
 }
 
-ALWAYS_INLINE bool trail_has_room(const struct trail *trail, const struct trail_word *word,
+ALWAYS_INLINE uint16_t *trail_guess(struct trail *trail, uintptr_t return_slot)
+{
+    return &trail->word_at[return_slot / TRAIL_GRAIN % TRAIL_PLACES];
+}
+
+/* The index of the first word from `index` outward that has changed, or 0 if none has. */
+ALWAYS_INLINE size_t trail_first_change(const struct trail *trail, size_t index)
+{
+    const struct trail_word *word = &trail->words[index];
+    while (load_trusted_word(word->address) == word->value)
+        word--;
+    return (size_t)(word - trail->words);
+}
+
+ALWAYS_INLINE bool trail_has_room(const struct trail *trail, size_t index,
                                   const struct trail_step *steps_end)
 {
-    return (word - trail->words) + 2 * (steps_end - trail->steps) < TRAIL_WORDS;
+    return index + 2 * (size_t)(steps_end - trail->steps) < TRAIL_WORDS;
 }
 
 /* Begins anew at a root, for a walk that did not meet the trail. */

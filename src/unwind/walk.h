@@ -22,7 +22,7 @@ enum walk_end {
 /* Zeroed before its first use, and used by one walk at a time. It remembers earlier walks, so
  * a thread is walked fastest with the one that it used last. */
 struct walk_scratch {
-    _Alignas(CACHE_LINE) uint8_t opaque[143360];
+    _Alignas(CACHE_LINE) uint8_t opaque[147456];
 };
 
 /* A frame whose pc lies in no module or in a claimed range, as offered to a language runtime. */

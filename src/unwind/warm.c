@@ -10,7 +10,7 @@ struct position {
     uint8_t common_flags; /* of the frames shown since the first mark */
     /* On the way to the trail. */
     struct trail_step *step;
-    struct trail_word *unchanged; /* the innermost such word that has not been passed */
+    size_t innermost_word; /* that is not known to be out of date */
 };
 
 /* What does not change during the loop. */
@@ -105,15 +105,25 @@ ALWAYS_INLINE bool is_plainly_nested(struct walker *walker, struct bounds bounds
     }
 }
 
-/* The same pc has the same rule, so the same slot means the same frame. */
-ALWAYS_INLINE bool meets_trail(const struct walker *walker, struct position *at, uintptr_t slot)
+/* The word at which the walk can join the trail, or NULL. The same pc has the same rule, so the
+ * same slot means the same frame. */
+ALWAYS_INLINE struct trail_word *meet_trail(struct walker *walker, struct position *at,
+                                            uintptr_t slot)
 {
+    struct trail *trail = &walker->trail;
+    size_t index = *trail_guess(trail, slot);
+    struct trail_word *word = &trail->words[index];
+    if ((word->pc != at->pc) | (word->address != slot) | (index > at->innermost_word))
+        return NULL;
     const struct walk *walk = walker->walk;
-    while (slot > at->unchanged->address)
-        at->unchanged--;
-    return slot == at->unchanged->address && at->pc == at->unchanged->pc &&
-           (size_t)(at->out - walk->frames) + at->unchanged->depth <= walk->capacity &&
-           trail_has_room(&walker->trail, at->unchanged, at->step);
+    if (UNLIKELY((size_t)(at->out - walk->frames) + word->depth > walk->capacity ||
+                 !trail_has_room(trail, index, at->step)))
+        return NULL;
+    size_t changed = trail_first_change(trail, index);
+    if (changed == 0)
+        return word;
+    at->innermost_word = changed - 1;
+    return NULL;
 }
 
 ALWAYS_INLINE void end_on_trail(struct walker *walker, const struct position *at,
@@ -134,7 +144,7 @@ ALWAYS_INLINE bool follow_rules_to_trail(struct walker *walker, struct bounds bo
     struct trail *trail = &walker->trail;
     const struct trail_step *full = trail->steps + min_u64(walker->walk->capacity, TRAIL_STEPS);
     at->step = trail->steps;
-    at->unchanged = trail_unchanged(trail, at->sp, bounds.top, bounds.salt);
+    at->innermost_word = trail_open(trail, bounds.top, bounds.salt);
     const struct rule *rule;
     uintptr_t base;
     while (at->step != full &&
@@ -147,10 +157,10 @@ ALWAYS_INLINE bool follow_rules_to_trail(struct walker *walker, struct bounds bo
             return true;
         }
         uintptr_t slot = base + (uintptr_t)rule->return_offset;
-        if (slot >= at->unchanged->address && meets_trail(walker, at, slot)) {
+        struct trail_word *word = meet_trail(walker, at, slot);
+        if (word) {
             end_on_trail(walker, at,
-                         (struct trail_junction){at->unchanged, at->unchanged->depth,
-                                                 rule->kind == RULE_FROM_FP});
+                         (struct trail_junction){word, word->depth, rule->kind == RULE_FROM_FP});
             return true;
         }
         *at->step++ = (struct trail_step){at->pc, slot, rule->fp_distance, rule->kind, rule->flags};

@@ -38,6 +38,12 @@ static NOINLINE void clear(const struct recording *recording, uint64_t key)
         atomic_store_explicit(cleared_entry(key), key, memory_order_relaxed);
 }
 
+static inline void revoke_clearance(uint64_t key)
+{
+    if (UNLIKELY(is_cleared(key)))
+        atomic_store_explicit(cleared_entry(key), 0, memory_order_relaxed);
+}
+
 /* A cell that fills up stays full, since it no longer knows its count. */
 static inline void change_filter(uint64_t key, int change)
 {
@@ -46,13 +52,6 @@ static inline void change_filter(uint64_t key, int change)
     while (count != UINT8_MAX && count + change >= 0 &&
            !atomic_compare_exchange_weak(cell, &count, (uint8_t)(count + change)))
         continue;
-}
-
-static inline void expect_free(uint64_t key)
-{
-    change_filter(key, +1);
-    if (UNLIKELY(is_cleared(key)))
-        atomic_store_explicit(cleared_entry(key), 0, memory_order_relaxed);
 }
 
 static inline bool owns(struct lane *lane, const struct site_entry *site)
@@ -102,8 +101,9 @@ ALWAYS_INLINE bool insert(struct lane *lane, uint64_t key, const struct live_blo
         live_set_key(slot, LIVE_KEY_RESERVED);
         account_rare_release(lane, key, slot.block, 0);
     } else {
-        expect_free(key);
+        change_filter(key, +1);
     }
+    revoke_clearance(key);
     *slot.block = *block;
     live_set_key(slot, key);
     return true;
@@ -191,8 +191,10 @@ static void end_move(struct lane *lane, const struct moving_block *moving, bool 
 {
     uint64_t note = moving->key | LIVE_KEY_FREED_WHILE_STOPPED;
     if (moving->noted_at) {
-        if (!was_released && atomic_compare_exchange_strong(moving->noted_at, &note, moving->key))
-            expect_free(moving->key);
+        if (!was_released && atomic_compare_exchange_strong(moving->noted_at, &note, moving->key)) {
+            change_filter(moving->key, +1);
+            revoke_clearance(moving->key);
+        }
     } else if (was_released || !insert(lane, moving->key, &moving->block)) {
         account_rare_release(lane, moving->key, &moving->block, moving->time_ns);
     }

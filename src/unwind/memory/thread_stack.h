@@ -3,7 +3,9 @@
  * Its top is the thread's descriptor, which both libcs keep above the stack, or for the main
  * thread the kernel's start-up data. It reaches down to the lowest stack pointer seen so far from
  * which every page up to the top proved readable. A guard page or a gap thus keeps fibers and
- * alternate signal stacks out. Safe in hooks and signal handlers, except thread_stack_init. */
+ * alternate signal stacks out. Without one the range may take them in, and it is never checked
+ * again: so read only what the frames of the present stack lead to. Safe in hooks and signal
+ * handlers, except thread_stack_init. */
 #ifndef UNWIND_MEMORY_THREAD_STACK_H
 #define UNWIND_MEMORY_THREAD_STACK_H
 

@@ -185,6 +185,15 @@ def test_junk_in_the_frame_pointer_never_faults(host, cstack):
     assert stacks.ending(*whole).total == 40000
 
 
+@pytest.mark.parametrize("scene", [
+    "guard_in_frame",
+    pytest.param("freed_fiber", marks=pytest.mark.not_on("musl", reason="it has no makecontext"))])
+def test_memory_that_an_earlier_stack_lay_in_may_be_gone(host, scene):
+    stacks = host.profile("nativemem=0", host.program("heap/vanished_stack.c"), scene).stacks
+    assert stacks.ending("before", "allocate").total == (2000 if scene == "freed_fiber" else 1000)
+    assert stacks.ending("after", "allocate").total == 10
+
+
 @with_each_unwinder
 def test_a_stack_that_only_looks_like_the_last_one_is_told_apart(host, cstack, flags):
     stacks = host.profile(f"nativemem=0,cstack={cstack}",
