@@ -19,6 +19,7 @@ enum { LONGEST_WALL_PERIOD_NS = 4 * NS_PER_MS };
 struct timer_settings timer_settings;
 
 static bool is_fresh_child;
+static bool is_attached; /* so a borrowed thread starts and stops, and must have no tick left */
 
 static THREAD_LOCAL uint8_t signal_held_for_fork;
 
@@ -96,6 +97,9 @@ static void start(const struct command *command)
     timers_enrol(sys_gettid(), own_role());
     if (!is_fresh_child)
         tasks_each(timers_enrol_if_new);
+    is_attached = command->recording_fd >= 0;
+    if (is_attached)
+        timers_postpone_own_tick();
     cpu_open_books();
     roster_unlock();
 }
@@ -134,6 +138,8 @@ static void stop(void)
     timers_set_running(false);
     for (EACH_TIMED_THREAD(thread))
         roster_remove(thread);
+    if (is_attached)
+        timer_signal_drain();
     timer_signal_release();
     roster_unlock();
 }

@@ -37,9 +37,9 @@ bool timers_lock_if_running(bool (*lock)(void))
     return false;
 }
 
-void timers_arm(struct timed_thread *thread)
+static void arm_after(struct timed_thread *thread, uint64_t quiet_ns)
 {
-    uint64_t delay_ns = cpu_restart_ticks(thread);
+    uint64_t delay_ns = quiet_ns + cpu_restart_ticks(thread);
     if (thread->role != ROLE_SAMPLED || !timer_signal())
         return;
     int result = roster_arm(thread, timer_signal(), delay_ns, timer_settings.period_ns);
@@ -48,6 +48,23 @@ void timers_arm(struct timed_thread *thread)
         thread->failure_is_counted = true;
         count_event(COUNTER_TIMERS_FAILED, 1);
     }
+}
+
+void timers_arm(struct timed_thread *thread)
+{
+    arm_after(thread, 0);
+}
+
+void timers_postpone_own_tick(void)
+{
+    /* Many times what the rest of an attach takes, and less than a report lets a tick be late. */
+    enum { QUIET_NS = 5 * NS_PER_MS };
+    struct timed_thread *thread = roster_find(sys_gettid());
+    if (!thread)
+        return;
+    roster_disarm(thread);
+    timer_signal_drain();
+    arm_after(thread, QUIET_NS);
 }
 
 struct timed_thread *timers_enrol(pid_t tid, enum thread_role role)

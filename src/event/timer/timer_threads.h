@@ -40,6 +40,10 @@ void timers_move_to_other_signal(void);
 struct timed_thread *timers_enrol(pid_t tid, enum thread_role role);
 void timers_enrol_if_new(pid_t tid);
 void timers_arm(struct timed_thread *thread);
+
+/* For a thread that `attach` has borrowed from a blocked call. A tick that is pending when it goes
+ * back there would make that call fail with EINTR. */
+void timers_postpone_own_tick(void);
 void timers_dismiss(struct timed_thread *thread);
 
 /* Without a stack. */

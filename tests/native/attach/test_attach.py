@@ -71,6 +71,14 @@ def test_all_events_at_once_leave_no_thread_timer_or_handler(host):
         assert host.stacks("view.collapsed").through(function), view
 
 
+@pytest.mark.parametrize("events", ["cpu=1ms", "cpu=1ms,signal=40"])
+def test_no_tick_interrupts_the_wait_that_a_thread_was_borrowed_from(host, events):
+    with started(host, program(host, "crowd")) as target:
+        for _ in range(3):
+            target.attach(events)
+        target.finish()
+
+
 @contextmanager
 def redis_under_load(host):
     with socket.create_server(("127.0.0.1", 0)) as unused:
