@@ -53,7 +53,7 @@ static FRAME void guard_in_frame(void)
 }
 
 #ifdef __GLIBC__
-static void run_fiber(char *stack, void (*function)(void))
+static void run_fiber(void *stack, void (*function)(void))
 {
     ucontext_t home;
     ucontext_t fiber;
