@@ -109,8 +109,8 @@ def run_with_pauses(commands: Commands, turns: dict[str, float]) -> dict[str, Ou
 
 
 def measure_with_pauses(meter: Meter, commands: Commands, rounds: int) -> list[Round]:
-    """Each variant has the whole machine for a turn, while the others are stopped. A slower one gets
-    longer turns, so that all end together; a first round, which does not count, finds how long."""
+    """Each variant has the whole machine for a turn, while the others are stopped. A slower one
+    gets longer turns, so that all end together; a first round, not counted, finds how long."""
     results: list[Round] = []
     turns = dict.fromkeys(commands, TURN_SECONDS)
     for number in range(1 + rounds):
