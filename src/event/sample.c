@@ -79,12 +79,22 @@ ALWAYS_INLINE void keep_walk(struct lane *lane, const struct walk *walk, bool la
     }
 }
 
+/* A trail takes several pages, and a rush of new threads can open a lane for each of them. */
+static inline bool deserves_trail(struct lane *lane)
+{
+    enum { WALKS_ON_TRIAL = 1024 };
+    if (LIKELY(lane->shard != SHARED_SHARD) || lane->trial_walks == WALKS_ON_TRIAL)
+        return true;
+    lane->trial_walks++;
+    return false;
+}
+
 /* A hook may be running in a handler of the host's, which the splice learns from the walk. */
 ALWAYS_INLINE void walk_hook(struct lane *lane, struct walk *walk, const struct registers *origin)
 {
     bool is_spliced = UNLIKELY(splice_is_needed(lane)) &&
                       splice_begin(lane, walk, sample_tid(lane), PROFILER_IN_CALL);
-    walk->uses_trail = !is_spliced;
+    walk->uses_trail = !is_spliced && deserves_trail(lane);
     walk_from_origin(walk, origin);
     if (UNLIKELY(is_spliced))
         splice_end(walk);

@@ -28,7 +28,8 @@ struct lane {
     const frame_t *frames;
     uint64_t stack_hash; /* or 0 */
     bool reached_root;
-    pid_t blocked_tid; /* whose stack it is, if another thread's */
+    pid_t blocked_tid;    /* whose stack it is, if another thread's */
+    uint32_t trial_walks; /* made before it got a trail */
 };
 
 struct lane_scratch {

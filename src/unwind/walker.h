@@ -11,7 +11,6 @@
 #include "unwind/warm.h"
 
 struct walker {
-    struct warm_rules warm;
     struct walk *walk;
     struct rule_cache cache;
     bool from_hook;
@@ -26,8 +25,9 @@ struct walker {
     struct registers caller; /* where a step is prepared */
     struct registers trial;  /* where a doubtful caller is followed further */
     struct memory stack;
-    struct deriver deriver;
+    struct warm_rules warm; /* a walker that is little used touches nothing beyond its start */
     struct trail trail;
+    struct deriver deriver;
 };
 
 _Static_assert(sizeof(struct walker) <= sizeof(struct walk_scratch), "it must fit");

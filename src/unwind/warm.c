@@ -19,14 +19,26 @@ struct bounds {
     uintptr_t top;
 };
 
-/* False if the cache has no simple rule for `pc`. */
-static NOINLINE bool copy_rule(struct rule_cache cache, uintptr_t pc, struct warm_rule *copy)
+enum { RULE_WORDS = sizeof(struct warm_rule) / sizeof(uint64_t) };
+
+static void widen_with_use(struct warm_rules *warm)
 {
+    enum { FEW_RULES = 32, MANY_COPIES = 256 };
+    if (warm->copies > MANY_COPIES)
+        return;
+    warm->place_mask = ((++warm->copies > MANY_COPIES ? WARM_RULES : FEW_RULES) - 1U) * RULE_WORDS;
+}
+
+/* False if the cache has no simple rule for `pc`. */
+static NOINLINE bool copy_rule(struct walker *walker, uintptr_t pc, struct warm_rule *copy)
+{
+    const struct rule_cache cache = walker->cache;
     struct rule rule;
     if ((pc & INTERRUPTED_KEY) || !rule_cache_find(cache, pc, &rule) ||
         (rule.kind > RULE_FROM_FP && rule.kind != RULE_ROOT) ||
         (rule.flags & (RULE_INFERRED | RULE_CLAIMED)))
         return false;
+    widen_with_use(&walker->warm);
     copy->key = 0; /* a fork may come at any moment */
     atomic_signal_fence(memory_order_seq_cst);
     copy->rule = rule;
@@ -38,8 +50,7 @@ static NOINLINE bool copy_rule(struct rule_cache cache, uintptr_t pc, struct war
 /* Each frame waits for this, so it is shorter than a multiplication. */
 ALWAYS_INLINE struct warm_rule *place_for(struct walker *walker, uintptr_t pc)
 {
-    enum { WORDS = sizeof(struct warm_rule) / sizeof(uint64_t) };
-    size_t word = (pc * WORDS ^ pc >> (WARM_RULE_BITS - 2)) & (WARM_RULES - 1) * WORDS;
+    size_t word = (pc * RULE_WORDS ^ pc >> (WARM_RULE_BITS - 2)) & walker->warm.place_mask;
     return (struct warm_rule *)((uint64_t *)walker->warm.by_pc + word);
 }
 
@@ -49,7 +60,7 @@ ALWAYS_INLINE const struct rule *find_frame(struct walker *walker, struct warm_r
                                             struct bounds bounds, const struct position *at,
                                             uintptr_t *base)
 {
-    if (UNLIKELY(place->key != at->pc + bounds.salt) && !copy_rule(walker->cache, at->pc, place))
+    if (UNLIKELY(place->key != at->pc + bounds.salt) && !copy_rule(walker, at->pc, place))
         return NULL;
     const struct rule *rule = &place->rule;
     *base = at->sp;

@@ -16,8 +16,12 @@ struct warm_rule {
 /* One walker's copies of simple rules. They take half the work and half the wait of the shared
  * cache's, which must be checked against writers and are spread over many more pages. */
 struct warm_rules {
-    struct warm_rule by_pc[WARM_RULES];
     struct warm_rule to_hook[WARM_HOOK_FRAMES];
+    /* Many walkers serve only a thread that was once descheduled in a sample, so the table begins
+     * small, and takes more pages as it is used. */
+    uint32_t copies;
+    uint32_t place_mask; /* in words */
+    _Alignas(sizeof(struct warm_rule)) struct warm_rule by_pc[WARM_RULES];
 };
 
 struct walker;
