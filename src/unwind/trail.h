@@ -45,8 +45,9 @@ struct trail {
     uintptr_t stack_end;
     uint64_t salt; /* of the rule cache */
     uint32_t last_word;
-    uint16_t word_at[TRAIL_PLACES];       /* a guess, by the address of a return address */
-    struct trail_word words[TRAIL_WORDS]; /* root first, after one that never matches the stack */
+    uint16_t word_at[TRAIL_PLACES]; /* a guess, by the address of a return address */
+    /* Root first, after one that never matches the stack. */
+    _Alignas(CACHE_LINE) struct trail_word words[TRAIL_WORDS];
     frame_t frames[TRAIL_WORDS + 1];      /* leaf first; the root stands before a last one of 0 */
     uint64_t hashes[TRAIL_WORDS + 2];     /* by depth, plus one */
     struct trail_step steps[TRAIL_STEPS]; /* leaf first */
