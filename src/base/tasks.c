@@ -162,13 +162,39 @@ static uintptr_t take_last_number(char *line)
     return parse_number(space + 1, 16);
 }
 
-static enum task_state state_from_stat(pid_t tid)
+/* As ps shows it; X if the thread is gone. */
+static char state_letter(pid_t tid)
 {
     char line[LINE_SIZE];
     const char *name_end = read_task_file(tid, "stat", line) > 0 ? strrchr(line, ')') : NULL;
-    if (!name_end || !name_end[1] || name_end[2] == 'Z' || name_end[2] == 'X')
+    if (!name_end || !name_end[1])
+        return 'X';
+    return name_end[2];
+}
+
+static enum task_state state_from_stat(pid_t tid)
+{
+    char letter = state_letter(tid);
+    if (letter == 'Z' || letter == 'X')
         return TASK_GONE;
-    return name_end[2] == 'R' ? TASK_RUNNING : TASK_BLOCKED;
+    return letter == 'R' ? TASK_RUNNING : TASK_BLOCKED;
+}
+
+/* A thread in a page fault has not chosen to wait, and may be in the middle of anything. */
+static bool is_at_work(pid_t tid)
+{
+    char letter = state_letter(tid);
+    return letter == 'R' || letter == 'D';
+}
+
+void task_await_progress(pid_t tid, uint64_t cpu_ns, uint64_t deadline_ns)
+{
+    enum { STEP_NS = 200 * NS_PER_US };
+    uint64_t first_ns, now_ns;
+    task_cpu_ns(tid, &first_ns);
+    while (is_at_work(tid) && task_cpu_ns(tid, &now_ns) && now_ns - first_ns < cpu_ns &&
+           sys_monotonic_ns() < deadline_ns)
+        sys_sleep_ns(STEP_NS);
 }
 
 enum task_state task_look(pid_t tid, struct task_place *place)

@@ -48,4 +48,7 @@ struct task_place {
 /* A thread that waits for a CPU is running. `place` is set for a blocked one. */
 enum task_state task_look(pid_t tid, struct task_place *place);
 
+/* Waits until another thread has used `cpu_ns` more, sleeps or is gone, or until the deadline. */
+void task_await_progress(pid_t tid, uint64_t cpu_ns, uint64_t deadline_ns);
+
 #endif

@@ -71,6 +71,7 @@ static struct timer_settings settings_for(const struct command *command)
             has_cpu ? events->interval[EVENT_CPU] : min_u64(wall_ns, LONGEST_WALL_PERIOD_NS),
         .wall_interval_ns = wall_ns,
         .records_cpu = has_cpu,
+        .is_emulated = is_fresh_child ? timer_settings.is_emulated : tasks_are_emulated(),
         .named_signal = command->signal,
     };
 }

@@ -7,10 +7,12 @@
 
 #include "base/sys.h"
 #include "base/tasks.h"
+#include "event/timer/timer.h"
 #include "event/timer/timer_tick.h"
 
 static _Atomic int in_use;
 static _Atomic uint64_t read_by_descriptors;
+static uint64_t deliveries_deadline_ns;
 
 static void dispatch_in_handler(int signal, siginfo_t *info, void *context);
 
@@ -134,8 +136,26 @@ void timer_signal_conceal(struct sigaction *action)
     memset(&action->sa_mask, 0, sizeof(uint64_t));
 }
 
+static void await_delivery_to(pid_t tid)
+{
+    enum { LONGEST_DELIVERY_NS = NS_PER_MS };
+    if (tid != sys_gettid())
+        task_await_progress(tid, LONGEST_DELIVERY_NS, deliveries_deadline_ns);
+}
+
+/* qemu-user reads a handler's address twice while it delivers a signal, with no lock. If the action
+ * becomes SIG_DFL or SIG_IGN in between, the thread jumps to that number. */
+static void await_last_ticks(void)
+{
+    if (!in_use || !timer_settings.is_emulated)
+        return;
+    deliveries_deadline_ns = sys_monotonic_ns() + NS_PER_SECOND;
+    tasks_each(await_delivery_to);
+}
+
 void timer_signal_release(void)
 {
+    await_last_ticks();
     int signal = atomic_exchange(&in_use, 0);
     if (is_ignored_by_default(signal) && has_our_handler(signal))
         set_plain_action(signal, SIG_DFL);
@@ -143,6 +163,7 @@ void timer_signal_release(void)
 
 void timer_signal_hand_over(void)
 {
+    await_last_ticks();
     int signal = atomic_exchange(&in_use, 0);
     if (!signal || !has_our_handler(signal))
         return;

@@ -1,4 +1,5 @@
 """The sampling signal never disturbs the program, and losing it never goes unsaid."""
+import dataclasses
 import errno
 import os
 import signal
@@ -6,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import PROGRAMS, needs_debian_binaries, needs_exec
+from harness import PORTS, PROGRAMS, Host, needs_debian_binaries, needs_exec
 
 MS = 1_000_000
 
@@ -146,6 +147,17 @@ def test_pending_tick_does_not_outlive_exec(host, name):
                                             ("wall=100us,timeout=1ms", 200)])
 def test_many_starts_and_stops_leave_nothing_behind(host, command, count):
     result = control(host, "cycles", command, COUNT=count // 10 if host.port.emulator else count)
+    assert result.stderr == ""
+
+
+@pytest.mark.only_on("aarch64", reason="the kernel reads a signal's action under a lock")
+@pytest.mark.parametrize("resets_signal", [0, 1])
+def test_action_changes_only_after_the_emulator_has_delivered_the_ticks(host, resets_signal):
+    machine = Host(PORTS["glibc"], host.build_directory, host.directory)
+    shim = machine.library("timers/slow_delivery.c")
+    host.port = dataclasses.replace(host.port, emulator=(
+        "env", f"LD_PRELOAD={shim}", *host.port.emulator, "-U", "LD_PRELOAD"))
+    result = control(host, "cycles_amid_ticks", "cpu=10us", COUNT=100, RESETS_SIGNAL=resets_signal)
     assert result.stderr == ""
 
 

@@ -35,6 +35,21 @@ FRAME void cycles(void)
     REQUIRE(sigaction(SIGURG, NULL, &action) == 0 && action.sa_handler == SIG_DFL);
 }
 
+FRAME void cycles_amid_ticks(void)
+{
+    pthread_t threads[] = {spawn(busy, NULL), spawn(busy, NULL), spawn(busy, NULL)};
+    for (int i = number_from("COUNT"); i > 0; i--) {
+        REQUIRE(profiler_start(getenv("COMMAND")) == 0);
+        nap(i % 4);
+        if (number_from("RESETS_SIGNAL"))
+            signal(SIGURG, SIG_DFL);
+        REQUIRE(profiler_stop() == 0);
+    }
+    is_done = true;
+    for (size_t i = 0; i < sizeof threads / sizeof *threads; i++)
+        join(threads[i]);
+}
+
 FRAME void *brief(void *unused)
 {
     burn(0);
@@ -192,6 +207,7 @@ FRAME void restarts_before_timeout(void)
     measured();
 }
 
-PLAY_ONE_OF(SCENARIO(cycles), SCENARIO(cycles_in_turmoil), SCENARIO(with_sigurg_and_sigprof_taken),
-            SCENARIO(with_all_taken), SCENARIO(with_no_timers), SCENARIO(with_few_timers),
-            SCENARIO(resumes), SCENARIO(restarts_before_timeout))
+PLAY_ONE_OF(SCENARIO(cycles), SCENARIO(cycles_amid_ticks), SCENARIO(cycles_in_turmoil),
+            SCENARIO(with_sigurg_and_sigprof_taken), SCENARIO(with_all_taken),
+            SCENARIO(with_no_timers), SCENARIO(with_few_timers), SCENARIO(resumes),
+            SCENARIO(restarts_before_timeout))

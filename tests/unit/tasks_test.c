@@ -1,0 +1,90 @@
+/* Waiting for another thread to get on with its work. */
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/sys.h"
+#include "base/tasks.h"
+#include "support/unit.h"
+
+static _Atomic pid_t other;
+static _Atomic uint32_t is_woken;
+
+static void *spin(void *unused)
+{
+    other = sys_gettid();
+    while (other)
+        continue;
+    return unused;
+}
+
+static void *sleep_until_woken(void *unused)
+{
+    other = sys_gettid();
+    while (!is_woken)
+        sys_wait_while(&is_woken, false, SYS_NO_DEADLINE);
+    return unused;
+}
+
+static pthread_t start_other(void *(*routine)(void *))
+{
+    pthread_t thread;
+    ck_assert_int_eq(pthread_create(&thread, NULL, routine, NULL), 0);
+    while (!other)
+        sys_sleep_ns(NS_PER_MS);
+    return thread;
+}
+
+static void end_spinning(pthread_t thread)
+{
+    other = 0;
+    ck_assert_int_eq(pthread_join(thread, NULL), 0);
+}
+
+static uint64_t cpu_ns_of_other(void)
+{
+    uint64_t ns;
+    ck_assert(task_cpu_ns(other, &ns));
+    return ns;
+}
+
+START_TEST(a_running_thread_is_awaited_until_it_has_used_the_time)
+{
+    enum { AWAITED_NS = 20 * NS_PER_MS };
+    pthread_t thread = start_other(spin);
+    uint64_t before_ns = cpu_ns_of_other();
+    task_await_progress(other, AWAITED_NS, SYS_NO_DEADLINE);
+    ck_assert_uint_ge(cpu_ns_of_other() - before_ns, AWAITED_NS);
+    end_spinning(thread);
+}
+END_TEST
+
+START_TEST(the_deadline_ends_the_wait)
+{
+    pthread_t thread = start_other(spin);
+    uint64_t deadline_ns = sys_monotonic_ns() + (uint64_t)20 * NS_PER_MS;
+    task_await_progress(other, UINT64_MAX, deadline_ns);
+    ck_assert_uint_ge(sys_monotonic_ns(), deadline_ns);
+    end_spinning(thread);
+}
+END_TEST
+
+START_TEST(a_thread_that_sleeps_or_has_ended_is_not_awaited)
+{
+    struct task_place place;
+    pthread_t thread = start_other(sleep_until_woken);
+    task_await_progress(other, UINT64_MAX, SYS_NO_DEADLINE);
+    ck_assert_int_eq(task_look(other, &place), TASK_BLOCKED);
+    is_woken = true;
+    sys_wake(&is_woken, 1);
+    ck_assert_int_eq(pthread_join(thread, NULL), 0);
+    task_await_progress(other, UINT64_MAX, SYS_NO_DEADLINE);
+    other = 0;
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, a_running_thread_is_awaited_until_it_has_used_the_time);
+    tcase_add_test(tests, the_deadline_ends_the_wait);
+    tcase_add_test(tests, a_thread_that_sleeps_or_has_ended_is_not_awaited);
+}
