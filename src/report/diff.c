@@ -31,11 +31,23 @@ static void align_sides(struct selection sides[SIDE_LIMIT])
             sides[0].splits_processes || sides[1].splits_processes;
 }
 
+int report_check_diff_format(enum report_format format, struct error *error)
+{
+    if (format == FORMAT_BY_EXTENSION || format == FORMAT_TEXT || format == FORMAT_COLLAPSED ||
+        format == FORMAT_FLAMEGRAPH)
+        return 0;
+    return fail(error, -EINVAL,
+                "a comparison can be written as text, a flame graph (.html) or collapsed stacks, "
+                "and in no other format");
+}
+
 int report_render_diff(const struct profile *before, const struct profile *after,
                        const struct report_options *options, struct buffer *output,
                        struct error *error)
 {
-    int result = check_side(before, options, "first", error);
+    int result = report_check_diff_format(options->format, error);
+    if (result == 0)
+        result = check_side(before, options, "first", error);
     if (result == 0)
         result = check_side(after, options, "second", error);
     if (result < 0)
@@ -51,15 +63,11 @@ int report_render_diff(const struct profile *before, const struct profile *after
                     event_keyword(view_info_of(first_views[0])->event),
                     event_keyword(view_info_of(first_views[1])->event));
     buffer_string(output, "");
-    if (options->format == FORMAT_BY_EXTENSION || options->format == FORMAT_TEXT)
-        text_diff_write(sides, output);
-    else if (options->format == FORMAT_COLLAPSED)
+    if (options->format == FORMAT_COLLAPSED)
         collapsed_write(sides, SIDE_LIMIT, selection_first_view(sides), output);
     else if (options->format == FORMAT_FLAMEGRAPH)
         flamegraph_write(sides, SIDE_LIMIT, output);
     else
-        return fail(error, -EINVAL,
-                    "a comparison can be written as text, a flame graph (.html) or collapsed "
-                    "stacks, and in no other format");
+        text_diff_write(sides, output);
     return 0;
 }

@@ -6,6 +6,7 @@
 #include "cli/messages.h"
 #include "cli/outputs.h"
 #include "cli/subcommands/help_text.h"
+#include "report/diff.h"
 #include "report/input/load.h"
 
 static int check_not_overwritten(const struct outputs *outputs, const char *input,
@@ -17,6 +18,15 @@ static int check_not_overwritten(const struct outputs *outputs, const char *inpu
     return 0;
 }
 
+static int check_comparable(const struct outputs *outputs, struct error *error)
+{
+    int result = 0;
+    for (size_t i = 0; i < outputs->list.count && result == 0; i++)
+        if (!outputs->list.items[i].is_counters)
+            result = report_check_diff_format(outputs->list.items[i].format, error);
+    return result;
+}
+
 /* Returns an exit status, or a negative errno. */
 static int convert(struct arena *arena, void *context, struct error *error)
 {
@@ -25,6 +35,8 @@ static int convert(struct arena *arena, void *context, struct error *error)
     struct outputs outputs;
     struct profile profiles[2] = {0};
     int result = outputs_plan(arguments, STDOUT_FILENO, &outputs, error);
+    if (result == 0 && count == 2)
+        result = check_comparable(&outputs, error);
     progress_begin();
     for (size_t i = 0; i < count && result == 0; i++) {
         const char *input = arguments->operands.items[i];

@@ -36,6 +36,12 @@ def test_diff_shows_what_grew(host, stage):
     assert ";leak 100 700\n" in (host.directory / "d.collapsed").read_text()
 
 
+@pytest.mark.parametrize("options", [("-o", "d.pb.gz"), ("-o", "d.hprec"), ("-e", "jfr")])
+def test_diff_refuses_a_format_before_it_reads_anything(host, options):
+    result = host.hookprof("diff", "absent", "absent too", *options, status=1)
+    assert "a comparison can be written as text" in result.stderr and "absent" not in result.stderr
+
+
 def test_collapsed_stacks_are_read_from_standard_input(stage):
     process = stage.hookprof("report", "-", "-e", "collapsed", stdin=subprocess.PIPE)
     assert process.communicate("a;b 3\r\n\r\na;b 4\r\n", timeout=60) == ("a;b 7\n", "")
