@@ -210,11 +210,12 @@ static bool should_look_at_name(void)
 }
 
 static NOINLINE struct site_entry *add_site(struct lane *lane, struct site_identity identity,
-                                            bool is_own_thread)
+                                            uint64_t stack_hash, bool is_own_thread)
 {
     if (is_own_thread && should_look_at_name())
         refresh_thread_name(lane->recording, identity.thread);
-    return site_add(lane->recording, &(struct site_query){identity, lane->frames, lane->depth});
+    return site_add(lane->recording,
+                    &(struct site_query){identity, lane->frames, lane->depth, stack_hash});
 }
 
 /* `identity` lacks `reached_root`. */
@@ -226,7 +227,7 @@ ALWAYS_INLINE struct site_entry *site_for(struct lane *lane, struct site_identit
     uint64_t stack_hash =
         LIKELY(lane->stack_hash) ? lane->stack_hash : frames_hash(lane->frames, lane->depth);
     struct site_entry *site = site_find(lane->recording, identity, stack_hash);
-    return LIKELY(site) ? site : add_site(lane, identity, is_own_thread);
+    return LIKELY(site) ? site : add_site(lane, identity, stack_hash, is_own_thread);
 }
 
 struct site_entry *sample_site(struct lane *lane, enum event_kind event, enum activity activity,

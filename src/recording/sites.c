@@ -48,7 +48,9 @@ static ref_t intern_stack(struct recording *recording, const frame_t *frames, ui
 
 static ref_t publish_site(struct recording *recording, const struct site_query *query)
 {
-    uint64_t key = site_key(query->identity, frames_hash(query->frames, query->depth));
+    uint64_t stack_hash =
+        query->stack_hash ? query->stack_hash : frames_hash(query->frames, query->depth);
+    uint64_t key = site_key(query->identity, stack_hash);
     ref_t found = trie_find(recording, key);
     if (found)
         return found;

@@ -12,6 +12,7 @@ struct site_query {
     struct site_identity identity;
     const frame_t *frames; /* at least one; leaf first */
     uint32_t depth;
+    uint64_t stack_hash; /* their frames_hash, or 0 if it is not known yet */
 };
 
 void sites_init(struct recording *recording);
