@@ -1,0 +1,78 @@
+/* What a lane's walks cost in memory: little while it is little used, and never a wrong stack. */
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "../native/programs/unwind/loaded_modules.h"
+#include "event/sample.h"
+#include "support/made_recording.h"
+#include "support/unit.h"
+#include "unwind/marks.h"
+
+/* Too few to widen the table of rules, even if all frames compete for one place in it. */
+enum { FEW_WALKS = 10 };
+enum { MANY_WALKS = 2000, MOST_FRAMES = 64 };
+
+static MARKED_CALL void hook(struct lane *lane)
+{
+    sample_walk_hook(lane);
+    __asm__ volatile("");
+}
+
+/* A lane such as a rush of threads opens, when those with counters of their own are all held. */
+static struct lane *open_late_lane(void)
+{
+    ck_assert(publish_loaded_modules(true));
+    made_recording(1 << 20, false);
+    struct lane *lane;
+    while ((lane = sample_begin())->shard != SHARED_SHARD)
+        continue;
+    return lane;
+}
+
+static size_t pages_touched(struct lane *lane)
+{
+    size_t page = (size_t)getpagesize(), touched = 0;
+    for (size_t offset = 0; offset < sizeof *lane->scratch; offset += page) {
+        unsigned char state;
+        ck_assert_int_eq(mincore((char *)lane->scratch + offset, page, &state), 0);
+        touched += state & 1;
+    }
+    return touched;
+}
+
+START_TEST(a_little_used_lane_touches_few_pages)
+{
+    /* The first one derives the rules, which takes pages too. */
+    struct lane *lanes[] = {open_late_lane(), sample_begin()};
+    for (volatile size_t i = 0; i < COUNT_OF(lanes) * FEW_WALKS; i++)
+        hook(lanes[i / FEW_WALKS]);
+    ck_assert(lanes[1]->reached_root);
+    ck_assert_uint_le(pages_touched(lanes[1]), 2);
+}
+END_TEST
+
+START_TEST(a_much_used_lane_gets_a_trail_that_gives_the_same_stack)
+{
+    struct lane *lane = open_late_lane();
+    frame_t first[MOST_FRAMES];
+    uint32_t depth = 0;
+    for (volatile int i = 0; i < MANY_WALKS; i++) {
+        hook(lane);
+        if (i == 0) {
+            depth = lane->depth;
+            memcpy(first, lane->frames, depth * sizeof *first);
+        }
+        ck_assert_uint_eq(lane->depth, depth);
+        ck_assert_mem_eq(lane->frames, first, depth * sizeof *first);
+    }
+    /* Only a walk that ends on the trail knows its hash. */
+    ck_assert_uint_eq(lane->stack_hash, frames_hash(first, depth));
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, a_little_used_lane_touches_few_pages);
+    tcase_add_test(tests, a_much_used_lane_gets_a_trail_that_gives_the_same_stack);
+}
