@@ -1,5 +1,5 @@
 /* Times a DWARF walk against libunwind's unw_backtrace, in nanoseconds a frame, on made-up stacks.
- * The two take turns, and each one's best round counts. */
+ * They take turns. A figure is the median of the rounds, and the spread their middle half. */
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -7,6 +7,7 @@
 #include "walk_methods.h"
 
 enum { ROUNDS = 200, COLD_ROUNDS = 15, WALKS_A_ROUND = 1000, FUNCTIONS = 1024 };
+#define WARM_TARGET 0.6
 
 /* Each frame of a stack is one of `choices` functions. */
 struct shape {
@@ -105,26 +106,45 @@ static double time_first_walks(struct shape shape, unwinder *unwind, uint32_t wa
     return result.time;
 }
 
-static void compare(struct shape shape, double (*time)(struct shape, unwinder *, uint32_t),
-                    int rounds, uint32_t walks)
+enum { HOOKPROF, LIBUNWIND, RULES_ALONE, METHODS };
+
+static int by_value(const void *left, const void *right)
 {
-    unwinder *const unwinders[] = {by_nothing, by_hookprof, by_libunwind, by_rules_alone};
-    double best[COUNT_OF(unwinders)];
-    uint64_t frames[COUNT_OF(unwinders)];
+    double difference = *(const double *)left - *(const double *)right;
+    return (difference > 0) - (difference < 0);
+}
+
+/* Sorts the values. */
+static double median_of(double *values, int count)
+{
+    qsort(values, (size_t)count, sizeof *values, by_value);
+    return values[count / 2];
+}
+
+/* Returns the ratio, and leaves its line open. */
+static double compare(struct shape shape, double (*time)(struct shape, unwinder *, uint32_t),
+                      int rounds, uint32_t walks)
+{
+    unwinder *const unwinders[METHODS] = {by_hookprof, by_libunwind, by_rules_alone};
+    double ns[METHODS][ROUNDS], ratios[ROUNDS];
+    uint64_t frames = 0;
     for (int round = 0; round < rounds; round++) {
-        for (size_t i = 0; i < COUNT_OF(unwinders); i++) {
+        double idle = time(shape, by_nothing, walks);
+        for (int i = 0; i < METHODS; i++) {
             double elapsed = time(shape, unwinders[i], walks);
-            best[i] = round == 0 || elapsed < best[i] ? elapsed : best[i];
-            frames[i] = run.frames;
+            if (frames != 0 && frames != run.frames)
+                abort();
+            frames = run.frames;
+            ns[i][round] = (elapsed - idle) / (double)frames;
         }
+        ratios[round] = ns[HOOKPROF][round] / ns[LIBUNWIND][round];
     }
-    if (frames[1] != frames[2] || frames[1] != frames[3])
-        abort();
-    double ours = (best[1] - best[0]) / (double)frames[1];
-    double theirs = (best[2] - best[0]) / (double)frames[2];
-    double without_trail = (best[3] - best[0]) / (double)frames[3];
-    printf("%-44s %6.0f %9.2f %10.2f %6.2f %14.2f\n", shape.name, (double)frames[1] / walks, ours,
-           theirs, ours / theirs, without_trail);
+    double ratio = median_of(ratios, rounds);
+    printf("%-44s %6.0f %9.2f %9.2f %10.2f %6.2f (%.2f to %.2f)", shape.name,
+           (double)frames / walks, median_of(ns[RULES_ALONE], rounds),
+           median_of(ns[HOOKPROF], rounds), median_of(ns[LIBUNWIND], rounds), ratio,
+           ratios[rounds / 4], ratios[rounds * 3 / 4]);
+    return ratio;
 }
 
 int main(void)
@@ -139,10 +159,13 @@ int main(void)
     };
     if (!publish_loaded_modules(true))
         return 1;
-    printf("%-44s %6s %9s %10s %6s %14s\n", "ns a frame", "frames", "hookprof", "libunwind",
-           "ratio", "without trail");
+    printf("%-44s %6s %9s %9s %10s %6s\n", "ns a frame", "frames", "no trail", "hookprof",
+           "libunwind", "ratio");
     compare(cold, time_first_walks, COLD_ROUNDS, 4);
-    for (size_t i = 0; i < COUNT_OF(warm); i++)
-        compare(warm[i], time_walks, ROUNDS, WALKS_A_ROUND);
+    putchar('\n');
+    for (size_t i = 0; i < COUNT_OF(warm); i++) {
+        double ratio = compare(warm[i], time_walks, ROUNDS, WALKS_A_ROUND);
+        printf("  target %.1fx: %s\n", WARM_TARGET, ratio <= WARM_TARGET ? "met" : "MISSED");
+    }
     return 0;
 }

@@ -7,7 +7,7 @@ WALK_IN_CLANG = LD_PRELOAD=$(abspath $(BUILD)/bench/walk_in_program.so) \
 bench-walk: $(BUILD)/bench/walk $(BUILD)/bench/walk_in_program.so
 	@$<
 	@echo "At each malloc of clang's:"
-	@for unwinder in hookprof libunwind; do \
+	@for unwinder in hookprof libunwind hookprof libunwind hookprof libunwind; do \
 	    WALK_WITH=$$unwinder $(WALK_IN_CLANG) || exit; done
 
 $(BUILD)/bench/walk: $(BUILD)/obj/bench/walk.o $(BUILD)/internal.a
