@@ -1,4 +1,6 @@
 """Fixtures and options of the native suite: real programs under the real agent."""
+import signal
+
 import pytest
 
 from harness import PORTS, Host
@@ -10,6 +12,10 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # Programs would inherit what nohup or a shell's & has set to be ignored; a handler they do not.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
     config.addinivalue_line("markers", "not_on(*ports, reason): cannot run on these ports")
     config.addinivalue_line("markers", "only_on(*ports, reason): can run on these ports alone")
 
