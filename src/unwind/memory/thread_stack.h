@@ -2,10 +2,10 @@
  *
  * Its top is the thread's descriptor, which both libcs keep above the stack, or for the main
  * thread the kernel's start-up data. It reaches down to the lowest stack pointer seen so far from
- * which every page up to the top proved readable. A guard page or a gap thus keeps fibers and
- * alternate signal stacks out. Without one the range may take them in, and it is never checked
- * again: so read only what the frames of the present stack lead to. Safe in hooks and signal
- * handlers, except thread_stack_init. */
+ * which every page up to the top proved readable, and never below the stack that libc gave the
+ * thread: fibers' stacks may lie right there, and be unmapped later. The range is not checked
+ * again, and a frame may put a guard page among its locals: so read only what the frames of the
+ * present stack lead to. Safe in hooks and signal handlers, except thread_stack_init. */
 #ifndef UNWIND_MEMORY_THREAD_STACK_H
 #define UNWIND_MEMORY_THREAD_STACK_H
 
@@ -13,7 +13,7 @@
 
 struct thread_stack {
     struct address_range known;
-    uintptr_t floor; /* a page below `known` that could not be read */
+    uintptr_t floor; /* `known` never reaches below it */
 };
 
 extern INTERNAL THREAD_LOCAL struct thread_stack thread_stack;

@@ -186,11 +186,11 @@ def test_junk_in_the_frame_pointer_never_faults(host, cstack):
 
 
 @pytest.mark.parametrize("scene", [
-    "guard_in_frame",
+    "guard_in_frame", "rootless_fiber",
     pytest.param("freed_fiber", marks=pytest.mark.not_on("musl", reason="it has no makecontext"))])
 def test_memory_that_an_earlier_stack_lay_in_may_be_gone(host, scene):
     stacks = host.profile("nativemem=0", host.program("heap/vanished_stack.c"), scene).stacks
-    assert stacks.ending("before", "allocate").total == (2000 if scene == "freed_fiber" else 1000)
+    assert stacks.ending("before", "allocate").total == (2000 if "fiber" in scene else 1000)
     assert stacks.ending("after", "allocate").total == 10
 
 

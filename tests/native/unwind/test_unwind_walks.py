@@ -115,3 +115,8 @@ def test_a_walk_goes_on_past_a_uretprobe(host, protection):
 def test_a_cut_walk_keeps_what_it_has_and_says_why(host, end, scenario, value, callers):
     result = walk(host, scenario, value)
     assert (result.end, result.frames) == (end, [*callers, "leaf"])
+
+
+@pytest.mark.parametrize("kind", ["usual", "small", "guardless", "given", "flagged"])
+def test_a_thread_reads_unchecked_all_of_its_own_stack_and_nothing_below(host, kind):
+    assert host.run(unwinder_program(host, "own_stack.c"), kind).stdout == "trusted\n"

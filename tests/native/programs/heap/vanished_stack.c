@@ -1,4 +1,4 @@
-/* usage: vanished_stack guard_in_frame|freed_fiber
+/* usage: vanished_stack guard_in_frame|freed_fiber|rootless_fiber
  * Allocates, takes away memory in which that stack lay, and allocates from further down. */
 #include <pthread.h>
 #include <stdint.h>
@@ -52,8 +52,27 @@ static FRAME void guard_in_frame(void)
         steps[i]();
 }
 
+static void (*run_fiber)(void *stack, void (*function)(void));
+
+/* A hand-made switch that the tables know nothing of, so its rule leads past the fiber's top. */
+static FRAME void run_rootless_fiber(void *stack, void (*function)(void))
+{
+    char *top = (char *)stack + STACK_SIZE;
+#ifdef __x86_64__
+    __asm__ volatile("mov %%rsp, %%rbx; mov %0, %%rsp; call *%1; mov %%rbx, %%rsp"
+                     : "+D"(top), "+S"(function)
+                     :
+                     : "rax", "rbx", "rcx", "rdx", "r8", "r9", "r10", "r11", "memory");
+#else
+    __asm__ volatile("mov x19, sp; mov sp, %0; blr %1; mov sp, x19"
+                     : "+r"(top), "+r"(function)
+                     :
+                     : "x19", "x30", "memory");
+#endif
+}
+
 #ifdef __GLIBC__
-static void run_fiber(void *stack, void (*function)(void))
+static void run_context(void *stack, void (*function)(void))
 {
     ucontext_t home;
     ucontext_t fiber;
@@ -63,6 +82,7 @@ static void run_fiber(void *stack, void (*function)(void))
     makecontext(&fiber, function, 0);
     REQUIRE(swapcontext(&home, &fiber) == 0);
 }
+#endif
 
 static void *run_fibers(void *lower)
 {
@@ -86,16 +106,18 @@ static void freed_fiber(void)
     REQUIRE(pthread_create(&thread, &attributes, run_fibers, memory) == 0);
     REQUIRE(pthread_join(thread, NULL) == 0);
 }
-#endif
 
 int main(int argc, char **argv)
 {
     REQUIRE(argc == 2);
+    run_fiber = run_rootless_fiber;
+#ifdef __GLIBC__
+    if (strcmp(argv[1], "freed_fiber") == 0)
+        run_fiber = run_context;
+#endif
     if (strcmp(argv[1], "guard_in_frame") == 0)
         guard_in_frame();
-#ifdef __GLIBC__
     else
         freed_fiber();
-#endif
     return 0;
 }
