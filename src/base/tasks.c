@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <time.h>
 
@@ -211,11 +212,28 @@ enum task_state task_look(pid_t tid, struct task_place *place)
     return place->pc ? TASK_BLOCKED : state_from_stat(tid);
 }
 
-/* A thread that looks at itself is seen inside its own read. */
+/* Where the kernel began the main thread's stack, or 0. */
+static uintptr_t first_stack_pointer(void)
+{
+    enum { STAT_SIZE = 512, FIELDS_AFTER_NAME = 26 };
+    char line[STAT_SIZE];
+    const char *at =
+        sys_read_file(OWN_DIRECTORY "stat", line, sizeof line) > 0 ? strrchr(line, ')') : NULL;
+    for (int fields = 0; at && *at; at++)
+        if (*at == ' ' && ++fields == FIELDS_AFTER_NAME)
+            return parse_number(at + 1, 10);
+    return 0;
+}
+
+/* A thread that looks at itself is seen inside its own read. Where it may not look, the program's
+ * start-up data should lie just above where the kernel began its stack. */
 bool tasks_are_emulated(void)
 {
-    enum { NEARBY = 64 << 10 };
+    enum { NEARBY = 64 << 10, MOST_ARGUMENTS_SIZE = 16 << 20 };
     struct task_place place;
     task_look(sys_gettid(), &place);
-    return place.sp != 0 && (uintptr_t)__builtin_frame_address(0) - place.sp > NEARBY;
+    if (place.sp != 0)
+        return (uintptr_t)__builtin_frame_address(0) - place.sp > NEARBY;
+    uintptr_t first_sp = first_stack_pointer();
+    return first_sp != 0 && getauxval(AT_RANDOM) - first_sp > MOST_ARGUMENTS_SIZE;
 }

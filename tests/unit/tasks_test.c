@@ -1,6 +1,8 @@
-/* Waiting for another thread to get on with its work. */
+/* Waiting for another thread to get on with its work, and telling an emulator. */
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 #include "base/sys.h"
 #include "base/tasks.h"
@@ -82,8 +84,22 @@ START_TEST(a_thread_that_sleeps_or_has_ended_is_not_awaited)
 }
 END_TEST
 
+START_TEST(a_process_that_has_changed_its_user_is_not_taken_for_an_emulated_one)
+{
+    enum { NOBODY = 65534 };
+    ck_assert(seteuid(NOBODY) == 0 || prctl(PR_SET_DUMPABLE, 0) == 0);
+    struct task_place place;
+    task_look(sys_gettid(), &place);
+    bool is_emulated = tasks_are_emulated();
+    ck_assert(seteuid(getuid()) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0);
+    ck_assert_uint_eq(place.sp, 0);
+    ck_assert(!is_emulated);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_process_that_has_changed_its_user_is_not_taken_for_an_emulated_one);
     tcase_add_test(tests, a_running_thread_is_awaited_until_it_has_used_the_time);
     tcase_add_test(tests, the_deadline_ends_the_wait);
     tcase_add_test(tests, a_thread_that_sleeps_or_has_ended_is_not_awaited);
