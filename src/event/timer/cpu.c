@@ -31,14 +31,16 @@ static uint64_t next_delay_ns(void)
     return 1 + (uint64_t)((__uint128_t)books.phase * timer_settings.period_ns >> 64);
 }
 
-uint64_t cpu_restart_ticks(struct timed_thread *thread)
+uint64_t cpu_restart_ticks(struct timed_thread *thread, uint64_t quiet_ns)
 {
+    uint64_t period_ns = timer_settings.period_ns;
     uint64_t delay_ns = next_delay_ns();
+    uint64_t quiet_ticks = (quiet_ns + period_ns - delay_ns) / period_ns;
     thread->first_tick_ns = thread->settled_ns + delay_ns;
-    thread->ticks_signalled = 0;
+    thread->ticks_signalled = quiet_ticks;
     thread->ticks_counted = 0;
     thread->rests_until_tick = 0;
-    return delay_ns;
+    return delay_ns + quiet_ticks * period_ns;
 }
 
 static uint64_t count_up_to(struct timed_thread *thread, uint64_t ticks)

@@ -24,8 +24,9 @@ struct cpu_grace {
 /* Once the first threads are on the roster. */
 void cpu_open_books(void);
 
-/* For a new timer, after the old one's ticks are settled. Returns the time to its first tick. */
-uint64_t cpu_restart_ticks(struct timed_thread *thread);
+/* For a new timer, after the old one's ticks are settled. Returns the time to its first signal,
+ * which comes after `quiet_ns` and also stands for the ticks before. */
+uint64_t cpu_restart_ticks(struct timed_thread *thread, uint64_t quiet_ns);
 
 /* These three are for the thread itself, without the lock. */
 

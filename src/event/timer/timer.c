@@ -19,7 +19,7 @@ enum { LONGEST_WALL_PERIOD_NS = 4 * NS_PER_MS };
 struct timer_settings timer_settings;
 
 static bool is_fresh_child;
-static bool is_attached; /* so a borrowed thread starts and stops, and must have no tick left */
+static bool is_attached; /* or forked from such: a borrowed thread stops it */
 
 static THREAD_LOCAL uint8_t signal_held_for_fork;
 
@@ -95,12 +95,12 @@ static void start(const struct command *command)
     if (!is_fresh_child)
         timer_signal_find_readers();
     timers_take_signal();
-    timers_enrol(sys_gettid(), own_role());
-    if (!is_fresh_child)
+    timers_enrol(sys_gettid(), ROLE_SPARED);
+    if (!is_fresh_child) {
         tasks_each(timers_enrol_if_new);
-    is_attached = command->recording_fd >= 0;
-    if (is_attached)
-        timers_postpone_own_tick();
+        is_attached = command->recording_fd >= 0;
+    }
+    timers_arm_starter(own_role(), is_attached && !is_fresh_child);
     cpu_open_books();
     roster_unlock();
 }
@@ -136,12 +136,13 @@ static void stop(void)
 {
     if (!timers_lock_if_running(roster_lock))
         return;
-    timers_set_running(false);
     for (EACH_TIMED_THREAD(thread))
         roster_remove(thread);
     if (is_attached)
         timer_signal_drain();
     timer_signal_release();
+    /* Last, as a thread that sets the signal's action waits for the lock only while timers run. */
+    timers_set_running(false);
     roster_unlock();
 }
 

@@ -115,13 +115,16 @@ DEFINE_HOOK(pthread_join, , int, (pthread_t id, void **result), timers_look_arou
 
 typedef int action_setter(int, const struct sigaction *, struct sigaction *);
 
-/* Runtimes ask first, and may leave a signal alone or chain to what they find. */
+/* Runtimes ask first, and may leave a signal alone or chain to what they find. The signal is
+ * yielded again afterwards, in case a start took it in between. */
 static int set_action(action_setter *real, int signal, const struct sigaction *action,
                       struct sigaction *old)
 {
     if (action)
         timers_yield_signal(signal);
     int result = real(signal, action, old);
+    if (action)
+        timers_yield_signal(signal);
     if (result == 0 && old)
         timer_signal_conceal(old);
     return result;
@@ -130,9 +133,17 @@ static int set_action(action_setter *real, int signal, const struct sigaction *a
 DEFINE_HOOK(sigaction, , int, (int signal, const struct sigaction *action, struct sigaction *old),
             return set_action(real, signal, action, old))
 
-#define DEFINE_HANDLER_HOOK(name)                                                         \
-    DEFINE_HOOK(name, , void *, (int number, void *handler), timers_yield_signal(number); \
-                return real(number, handler))
+static void *set_handler(void *(*real)(int, void *), int signal, void *handler)
+{
+    timers_yield_signal(signal);
+    void *old = real(signal, handler);
+    timers_yield_signal(signal);
+    return old;
+}
+
+#define DEFINE_HANDLER_HOOK(name)                            \
+    DEFINE_HOOK(name, , void *, (int number, void *handler), \
+                return set_handler(real, number, handler))
 
 DEFINE_HANDLER_HOOK(signal)
 DEFINE_HANDLER_HOOK(__sysv_signal)

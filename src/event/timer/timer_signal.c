@@ -41,6 +41,21 @@ static void set_plain_action(int signal, void (*handler)(int))
     exchange_action(signal, &(struct sigaction){.sa_handler = handler});
 }
 
+static bool is_default_or_ours(const struct sigaction *action)
+{
+    return action->sa_handler == SIG_DFL || action->sa_sigaction == dispatch_in_handler;
+}
+
+/* The kernel cannot compare and exchange an action. If another thread has set one of its own since
+ * the caller looked, it is put back, and the result is false. */
+static bool replace_free_action(int signal, const struct sigaction *action)
+{
+    struct sigaction old = exchange_action(signal, action);
+    if (!is_default_or_ours(&old))
+        exchange_action(signal, &old);
+    return is_default_or_ours(&old);
+}
+
 static bool has_our_handler(int signal)
 {
     return exchange_action(signal, NULL).sa_sigaction == dispatch_in_handler;
@@ -90,7 +105,7 @@ static bool is_free(int signal)
     if (read_by_descriptors & SIGNAL_BIT(signal))
         return false;
     struct sigaction action = exchange_action(signal, NULL);
-    return action.sa_handler == SIG_DFL || action.sa_sigaction == dispatch_in_handler;
+    return is_default_or_ours(&action);
 }
 
 int timer_signal_choose(int named, int unwanted)
@@ -107,14 +122,17 @@ int timer_signal_choose(int named, int unwanted)
     return 0;
 }
 
-void timer_signal_take(int signal)
+bool timer_signal_take(int signal)
 {
     struct sigaction action = {.sa_sigaction = dispatch_in_handler,
                                .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
     /* Not sigfillset, which would let libc's cancellation signal unwind out of a sample. */
     memcpy(&action.sa_mask, &(uint64_t){SIGNALS_THAT_CAN_WAIT}, sizeof(uint64_t));
-    exchange_action(signal, &action);
+    /* First, so that the hooks make a thread that is about to set an action wait for the lock. */
     in_use = signal;
+    if (!replace_free_action(signal, &action))
+        in_use = 0;
+    return in_use != 0;
 }
 
 int timer_signal(void)
@@ -147,30 +165,48 @@ static void await_delivery_to(pid_t tid)
  * becomes SIG_DFL or SIG_IGN in between, the thread jumps to that number. */
 static void await_last_ticks(void)
 {
-    if (!in_use || !timer_settings.is_emulated)
+    if (!timer_settings.is_emulated)
         return;
     deliveries_deadline_ns = sys_monotonic_ns() + NS_PER_SECOND;
     tasks_each(await_delivery_to);
 }
 
-void timer_signal_release(void)
+static void restore_default(int signal)
 {
-    await_last_ticks();
-    int signal = atomic_exchange(&in_use, 0);
-    if (is_ignored_by_default(signal) && has_our_handler(signal))
+    if (!has_our_handler(signal))
+        return;
+    /* Ignoring a signal empties every thread's queue of it. */
+    if (is_ignored_by_default(signal))
+        replace_free_action(signal, &(struct sigaction){.sa_handler = SIG_DFL});
+    else if (replace_free_action(signal, &(struct sigaction){.sa_handler = SIG_IGN}))
         set_plain_action(signal, SIG_DFL);
 }
 
+/* The signal stays in use to the end, so that the hooks make other threads wait until then. */
 void timer_signal_hand_over(void)
 {
-    await_last_ticks();
-    int signal = atomic_exchange(&in_use, 0);
-    if (!signal || !has_our_handler(signal))
+    if (!in_use)
         return;
-    /* Ignoring a signal empties every thread's queue of it. */
-    if (!is_ignored_by_default(signal))
-        set_plain_action(signal, SIG_IGN);
-    set_plain_action(signal, SIG_DFL);
+    await_last_ticks();
+    restore_default(in_use);
+    in_use = 0;
+}
+
+void timer_signal_release(void)
+{
+    if (is_ignored_by_default(in_use))
+        timer_signal_hand_over();
+    in_use = 0;
+}
+
+/* The kernel does not tell whom a signal was for. kill() and the kernel's own are for any thread.
+ */
+static void send_again(int signal, siginfo_t *info)
+{
+    if (info->si_code == SI_USER || info->si_code == SI_KERNEL)
+        SYS_CALL(SYS_rt_sigqueueinfo, sys_gettid(), signal, info);
+    else
+        SYS_CALL(SYS_rt_tgsigqueueinfo, sys_getpid(), sys_gettid(), signal, info);
 }
 
 void timer_signal_drain(void)
@@ -183,7 +219,7 @@ void timer_signal_drain(void)
     struct timespec no_wait = {0};
     while (SYS_CALL(SYS_rt_sigtimedwait, &set, &info, &no_wait, sizeof set) == signal) {
         if (!is_from_timer(&info)) {
-            SYS_CALL(SYS_rt_tgsigqueueinfo, sys_getpid(), sys_gettid(), signal, &info);
+            send_again(signal, &info);
             return;
         }
     }

@@ -23,8 +23,8 @@ void timer_signal_find_readers(void);
 void timer_signal_forget_readers(void);
 
 /* Installs the handler, which passes each timer's signal to tick_take (event/timer/timer_tick.h).
- */
-void timer_signal_take(int signal);
+ * False if the program has taken the signal since it was chosen. */
+bool timer_signal_take(int signal);
 
 /* The signal in use, or 0. Needs no lock. */
 int timer_signal(void);

@@ -39,7 +39,7 @@ bool timers_lock_if_running(bool (*lock)(void))
 
 static void arm_after(struct timed_thread *thread, uint64_t quiet_ns)
 {
-    uint64_t delay_ns = quiet_ns + cpu_restart_ticks(thread);
+    uint64_t delay_ns = cpu_restart_ticks(thread, quiet_ns);
     if (thread->role != ROLE_SAMPLED || !timer_signal())
         return;
     int result = roster_arm(thread, timer_signal(), delay_ns, timer_settings.period_ns);
@@ -55,16 +55,16 @@ void timers_arm(struct timed_thread *thread)
     arm_after(thread, 0);
 }
 
-void timers_postpone_own_tick(void)
+void timers_arm_starter(enum thread_role role, bool is_borrowed)
 {
     /* Many times what the rest of an attach takes, and less than a report lets a tick be late. */
     enum { QUIET_NS = 5 * NS_PER_MS };
     struct timed_thread *thread = roster_find(sys_gettid());
     if (!thread)
         return;
-    roster_disarm(thread);
-    timer_signal_drain();
-    arm_after(thread, QUIET_NS);
+    thread->role = role;
+    task_cpu_ns(thread->tid, &thread->settled_ns);
+    arm_after(thread, is_borrowed ? QUIET_NS : 0);
 }
 
 struct timed_thread *timers_enrol(pid_t tid, enum thread_role role)
@@ -182,10 +182,11 @@ bool timers_fit_stack(size_t size)
 
 static bool take_signal_but(int unwanted)
 {
-    int signal = timer_signal_choose(timer_settings.named_signal, unwanted);
-    if (signal)
-        timer_signal_take(signal);
-    else
+    int signal;
+    do
+        signal = timer_signal_choose(timer_settings.named_signal, unwanted);
+    while (signal && !timer_signal_take(signal));
+    if (!signal)
         record_trouble(COUNTER_SIGNAL_LOST,
                        "The program took the sampling signal and no other could be used, so from "
                        "then on running threads have no stacks. signal= can name one to use.");

@@ -41,9 +41,10 @@ struct timed_thread *timers_enrol(pid_t tid, enum thread_role role);
 void timers_enrol_if_new(pid_t tid);
 void timers_arm(struct timed_thread *thread);
 
-/* For a thread that `attach` has borrowed from a blocked call. A tick that is pending when it goes
- * back there would make that call fail with EINTR. */
-void timers_postpone_own_tick(void);
+/* For the thread that starts the profile, enrolled as spared until that work is done. If `attach`
+ * has borrowed it from a blocked call, its first signal is put off: one that is pending when it
+ * goes back there would make that call fail with EINTR. */
+void timers_arm_starter(enum thread_role role, bool is_borrowed);
 void timers_dismiss(struct timed_thread *thread);
 
 /* Without a stack. */

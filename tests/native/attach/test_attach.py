@@ -79,6 +79,12 @@ def test_no_tick_interrupts_the_wait_that_a_thread_was_borrowed_from(host, event
         target.finish()
 
 
+def test_a_signal_that_waits_for_the_whole_process_is_left_to_any_thread(host):
+    with started(host, program(host, "pending_signal")) as target:
+        target.attach("cpu=1ms,signal=40")
+        target.finish()
+
+
 @contextmanager
 def redis_under_load(host):
     with socket.create_server(("127.0.0.1", 0)) as unused:

@@ -151,14 +151,20 @@ def test_many_starts_and_stops_leave_nothing_behind(host, command, count):
 
 
 @pytest.mark.only_on("aarch64", reason="the kernel reads a signal's action under a lock")
-@pytest.mark.parametrize("resets_signal", [0, 1])
-def test_action_changes_only_after_the_emulator_has_delivered_the_ticks(host, resets_signal):
+@pytest.mark.parametrize("twist", ["NONE", "RESETS_SIGNAL", "CHANGES_USER"])
+def test_action_changes_only_after_the_emulator_has_delivered_the_ticks(host, twist):
     machine = Host(PORTS["glibc"], host.build_directory, host.directory)
     shim = machine.library("timers/slow_delivery.c")
     host.port = dataclasses.replace(host.port, emulator=(
         "env", f"LD_PRELOAD={shim}", *host.port.emulator, "-U", "LD_PRELOAD"))
-    result = control(host, "cycles_amid_ticks", "cpu=10us", COUNT=100, RESETS_SIGNAL=resets_signal)
+    result = control(host, "cycles_amid_ticks", "cpu=10us", COUNT=100, **{twist: 1})
     assert result.stderr == ""
+
+
+@pytest.mark.parametrize("moment", ["start", "stop"])
+def test_a_handler_that_is_set_during_a_start_or_stop_stays(host, moment):
+    host.run(host.linked_program("timers/late_handler.c"), moment)
+    assert host.stacks("out.collapsed").through("burn").total == about(100)
 
 
 @pytest.mark.not_on("aarch64", reason="qemu-user's own fork is not safe among threads")

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <hookprof.h>
 #include <stdatomic.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "work.h"
@@ -37,11 +38,15 @@ FRAME void cycles(void)
 
 FRAME void cycles_amid_ticks(void)
 {
+    enum { NOBODY = 65534 };
+    /* Either hides most of /proc/self. */
+    if (getenv("CHANGES_USER"))
+        REQUIRE(setuid(NOBODY) == 0 || prctl(PR_SET_DUMPABLE, 0) == 0);
     pthread_t threads[] = {spawn(busy, NULL), spawn(busy, NULL), spawn(busy, NULL)};
     for (int i = number_from("COUNT"); i > 0; i--) {
         REQUIRE(profiler_start(getenv("COMMAND")) == 0);
         nap(i % 4);
-        if (number_from("RESETS_SIGNAL"))
+        if (getenv("RESETS_SIGNAL"))
             signal(SIGURG, SIG_DFL);
         REQUIRE(profiler_stop() == 0);
     }

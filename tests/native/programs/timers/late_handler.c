@@ -1,0 +1,40 @@
+/* usage: late_handler start|stop
+ * Sets a handler for SIGURG at the worst moment, as another thread might: after the agent has
+ * looked at the action, and before it sets its own. The handler must stay. */
+#include <dlfcn.h>
+#include <hookprof.h>
+
+#include "work.h"
+
+static int (*real_sigaction)(int, const struct sigaction *, struct sigaction *);
+static bool is_lying_in_wait;
+
+static void own_handler(int signal)
+{
+    (void)signal;
+    abort();
+}
+
+/* The agent's calls come here. */
+int sigaction(int signal, const struct sigaction *action, struct sigaction *old)
+{
+    if (is_lying_in_wait && signal == SIGURG && action) {
+        is_lying_in_wait = false;
+        REQUIRE(real_sigaction(signal, &(struct sigaction){.sa_handler = own_handler}, NULL) == 0);
+    }
+    return real_sigaction(signal, action, old);
+}
+
+int main(int argc, char **argv)
+{
+    REQUIRE(argc == 2);
+    *(void **)&real_sigaction = dlsym(RTLD_NEXT, "sigaction");
+    is_lying_in_wait = strcmp(argv[1], "start") == 0;
+    REQUIRE(profiler_start("cpu=1ms,file=out.collapsed") == 0);
+    burn(100);
+    is_lying_in_wait = strcmp(argv[1], "stop") == 0;
+    REQUIRE(profiler_stop() == 0);
+    struct sigaction action;
+    REQUIRE(real_sigaction(SIGURG, NULL, &action) == 0 && action.sa_handler == own_handler);
+    return 0;
+}
