@@ -25,8 +25,10 @@ static struct lane *open_late_lane(void)
     ck_assert(publish_loaded_modules(true));
     made_recording(1 << 20, false);
     struct lane *lane;
-    while ((lane = sample_begin())->shard != SHARED_SHARD)
-        continue;
+    do {
+        lane = sample_begin();
+        ck_assert_ptr_nonnull(lane);
+    } while (lane->shard != SHARED_SHARD);
     return lane;
 }
 
