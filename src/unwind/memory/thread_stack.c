@@ -46,7 +46,7 @@ static bool may_hold_descriptor(struct stack_block block, uintptr_t self)
 
 /* glibc's pthread_getattr_np locks and allocates. The descriptor holds a stack_block, at a place
  * that differs from release to release. If several places fit, the narrowest is the safe one. */
-static uintptr_t find_bottom(uintptr_t self)
+static struct address_range find_extent(uintptr_t self)
 {
     enum { BYTES_TO_LOOK_AT = 2048, WORD = sizeof(uintptr_t) };
     struct stack_block block = {0};
@@ -58,19 +58,20 @@ static uintptr_t find_bottom(uintptr_t self)
         if (may_hold_descriptor(block, self))
             bottom = max_u64(bottom, block.start + block.guard_size);
     }
-    return bottom ? bottom : self;
+    return (struct address_range){bottom ? bottom : self, self};
 }
 #else
-/* For any thread but the main one, musl only copies fields of the descriptor. */
-static uintptr_t find_bottom(uintptr_t self)
+/* For any thread but the main one, musl only copies fields of the descriptor, which need not lie
+ * next to the stack. */
+static struct address_range find_extent(uintptr_t self)
 {
     pthread_attr_t options;
     void *bottom;
     size_t size;
     if (pthread_getattr_np((pthread_t)self, &options) != 0 ||
-        pthread_attr_getstack(&options, &bottom, &size) != 0 || self < (uintptr_t)bottom)
-        return self;
-    return (uintptr_t)bottom;
+        pthread_attr_getstack(&options, &bottom, &size) != 0)
+        return (struct address_range){self, self};
+    return (struct address_range){(uintptr_t)bottom, (uintptr_t)bottom + size};
 }
 #endif
 
@@ -80,11 +81,12 @@ static void find_ends(struct thread_stack *stack)
     /* A thread that forks leads the child, but stays on its own stack. */
     bool is_main = main_thread ? self == main_thread : leads_process();
     /* The kernel keeps a gap below the main stack. */
-    stack->floor = is_main ? 0 : find_bottom(self);
-    uintptr_t top = is_main ? main_stack_top : self;
-    stack->known.start = top;
+    struct address_range extent =
+        is_main ? (struct address_range){0, main_stack_top} : find_extent(self);
+    stack->floor = extent.start;
+    stack->known.start = extent.end;
     atomic_signal_fence(memory_order_seq_cst); /* a handler must never see [0, top) */
-    stack->known.end = top;
+    stack->known.end = extent.end;
 }
 
 struct address_range thread_stack_explore(uintptr_t sp)

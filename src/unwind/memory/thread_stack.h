@@ -1,11 +1,11 @@
 /* The part of the calling thread's own stack that is known to be readable.
  *
- * Its top is the thread's descriptor, which both libcs keep above the stack, or for the main
- * thread the kernel's start-up data. It reaches down to the lowest stack pointer seen so far from
- * which every page up to the top proved readable, and never below the stack that libc gave the
- * thread: fibers' stacks may lie right there, and be unmapped later. The range is not checked
- * again, and a frame may put a guard page among its locals: so read only what the frames of the
- * present stack lead to. Safe in hooks and signal handlers, except thread_stack_init. */
+ * It lies within the stack that libc gave the thread, since fibers' stacks may be right beside
+ * that and be unmapped later. The main thread's top is the kernel's start-up data. It reaches down
+ * to the lowest stack pointer seen so far from which every page up to the top proved readable. It
+ * is not checked again, and a frame may put a guard page among its locals: so read only what the
+ * frames of the present stack lead to. Safe in hooks and signal handlers, except
+ * thread_stack_init. */
 #ifndef UNWIND_MEMORY_THREAD_STACK_H
 #define UNWIND_MEMORY_THREAD_STACK_H
 

@@ -118,5 +118,5 @@ def test_a_cut_walk_keeps_what_it_has_and_says_why(host, end, scenario, value, c
 
 
 @pytest.mark.parametrize("kind", ["usual", "small", "guardless", "given", "flagged"])
-def test_a_thread_reads_unchecked_all_of_its_own_stack_and_nothing_below(host, kind):
+def test_a_thread_reads_unchecked_all_of_its_own_stack_and_nothing_else(host, kind):
     assert host.run(unwinder_program(host, "own_stack.c"), kind).stdout == "trusted\n"

@@ -1,5 +1,5 @@
 /* usage: own_stack usual|small|guardless|given|flagged
- * Checks that a thread trusts its own stack, and none of the memory that lies right below. */
+ * Checks that a thread trusts its own stack, and none of the memory that lies right beside it. */
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -9,8 +9,12 @@
 
 enum { STACK_SIZE = 256 << 10, MISALIGNMENT = 2048 };
 
+/* So large that musl puts it, and the descriptor, apart from a stack that it is given. */
+static _Thread_local char storage[4096];
+
 static void *check(void *unused)
 {
+    keep(storage);
     pthread_attr_t attributes;
     void *start;
     size_t size;
@@ -20,6 +24,7 @@ static void *check(void *unused)
     REQUIRE(thread_stack_around(bottom - 16).end == 0);
     struct address_range trusted = thread_stack_around(bottom);
     REQUIRE(trusted.start == bottom && trusted.end > (uintptr_t)&size);
+    REQUIRE(trusted.end <= bottom + size);
     REQUIRE(thread_stack_around(bottom - 16).end == 0);
     return unused;
 }
