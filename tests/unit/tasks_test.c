@@ -87,7 +87,7 @@ END_TEST
 START_TEST(a_process_that_has_changed_its_user_is_not_taken_for_an_emulated_one)
 {
     enum { NOBODY = 65534 };
-    ck_assert(seteuid(NOBODY) == 0 || prctl(PR_SET_DUMPABLE, 0) == 0);
+    ck_assert((geteuid() != 0 || seteuid(NOBODY) == 0) && prctl(PR_SET_DUMPABLE, 0) == 0);
     struct task_place place;
     task_look(sys_gettid(), &place);
     bool is_emulated = tasks_are_emulated();

@@ -139,7 +139,7 @@ static void stop(void)
     for (EACH_TIMED_THREAD(thread))
         roster_remove(thread);
     if (is_attached)
-        timer_signal_drain();
+        timer_signal_drain(RETURN_TO_PROCESS);
     timer_signal_release();
     /* Last, as a thread that sets the signal's action waits for the lock only while timers run. */
     timers_set_running(false);

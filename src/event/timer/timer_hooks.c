@@ -138,7 +138,7 @@ static void *set_handler(void *(*real)(int, void *), int signal, void *handler)
     timers_yield_signal(signal);
     void *old = real(signal, handler);
     timers_yield_signal(signal);
-    return old;
+    return (void *)timer_signal_conceal_handler((uintptr_t)old);
 }
 
 #define DEFINE_HANDLER_HOOK(name)                            \

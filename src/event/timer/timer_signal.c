@@ -145,6 +145,11 @@ bool timer_signal_was_replaced(void)
     return in_use && !has_our_handler(in_use);
 }
 
+uintptr_t timer_signal_conceal_handler(uintptr_t handler)
+{
+    return handler == (uintptr_t)dispatch_in_handler ? (uintptr_t)SIG_DFL : handler;
+}
+
 void timer_signal_conceal(struct sigaction *action)
 {
     if (action->sa_sigaction != dispatch_in_handler)
@@ -199,17 +204,15 @@ void timer_signal_release(void)
     in_use = 0;
 }
 
-/* The kernel does not tell whom a signal was for. kill() and the kernel's own are for any thread.
- */
-static void send_again(int signal, siginfo_t *info)
+static void send_again(int signal, siginfo_t *info, enum signal_return where)
 {
-    if (info->si_code == SI_USER || info->si_code == SI_KERNEL)
+    if (where == RETURN_TO_PROCESS && info->si_code != SI_TKILL)
         SYS_CALL(SYS_rt_sigqueueinfo, sys_gettid(), signal, info);
     else
         SYS_CALL(SYS_rt_tgsigqueueinfo, sys_getpid(), sys_gettid(), signal, info);
 }
 
-void timer_signal_drain(void)
+void timer_signal_drain(enum signal_return others)
 {
     int signal = in_use;
     if (!signal)
@@ -219,7 +222,7 @@ void timer_signal_drain(void)
     struct timespec no_wait = {0};
     while (SYS_CALL(SYS_rt_sigtimedwait, &set, &info, &no_wait, sizeof set) == signal) {
         if (!is_from_timer(&info)) {
-            send_again(signal, &info);
+            send_again(signal, &info, others);
             return;
         }
     }

@@ -23,7 +23,7 @@ void timer_signal_find_readers(void);
 void timer_signal_forget_readers(void);
 
 /* Installs the handler, which passes each timer's signal to tick_take (event/timer/timer_tick.h).
- * False if the program has taken the signal since it was chosen. */
+ * False if that is refused, or the program has taken the signal since it was chosen. */
 bool timer_signal_take(int signal);
 
 /* The signal in use, or 0. Needs no lock. */
@@ -31,7 +31,9 @@ int timer_signal(void);
 
 bool timer_signal_was_replaced(void);
 
-/* Turns our action into the default one that it stands in for. Needs no lock. */
+/* These turn our action or handler into the default one that it stands in for. They need no lock.
+ */
+uintptr_t timer_signal_conceal_handler(uintptr_t handler);
 void timer_signal_conceal(struct sigaction *action);
 
 /* After the timers are deleted. A late signal stays harmless. */
@@ -40,7 +42,11 @@ void timer_signal_release(void);
 /* The same, for a program that is about to set an action of its own. */
 void timer_signal_hand_over(void);
 
+/* A signal of the program's own may come up instead, and the kernel does not tell whether it was
+ * for this thread or for any. Unless it came from tgkill, the caller says where it goes back. */
+enum signal_return { RETURN_TO_THREAD, RETURN_TO_PROCESS };
+
 /* Takes a timer's signal that waits for the calling thread off its queue. */
-void timer_signal_drain(void);
+void timer_signal_drain(enum signal_return others);
 
 #endif

@@ -170,7 +170,7 @@ void timers_spare(void)
     } else if (thread->role == ROLE_SAMPLED) {
         thread->role = ROLE_SPARED;
         roster_disarm(thread);
-        timer_signal_drain();
+        timer_signal_drain(RETURN_TO_THREAD);
     }
     roster_unlock();
 }
@@ -182,15 +182,17 @@ bool timers_fit_stack(size_t size)
 
 static bool take_signal_but(int unwanted)
 {
-    int signal;
-    do
-        signal = timer_signal_choose(timer_settings.named_signal, unwanted);
-    while (signal && !timer_signal_take(signal));
-    if (!signal)
-        record_trouble(COUNTER_SIGNAL_LOST,
-                       "The program took the sampling signal and no other could be used, so from "
-                       "then on running threads have no stacks. signal= can name one to use.");
-    return signal != 0;
+    /* A try fails if the program was quicker, and all fail if a seccomp filter refuses. */
+    enum { TRIES = 3 };
+    for (int i = 0; i < TRIES; i++) {
+        int signal = timer_signal_choose(timer_settings.named_signal, unwanted);
+        if (signal && timer_signal_take(signal))
+            return true;
+    }
+    record_trouble(COUNTER_SIGNAL_LOST,
+                   "The program took the sampling signal and no other could be used, so from "
+                   "then on running threads have no stacks. signal= can name one to use.");
+    return false;
 }
 
 void timers_take_signal(void)

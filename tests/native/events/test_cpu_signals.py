@@ -167,6 +167,15 @@ def test_a_handler_that_is_set_during_a_start_or_stop_stays(host, moment):
     assert host.stacks("out.collapsed").through("burn").total == about(100)
 
 
+def test_time_is_counted_as_unsampled_if_no_handler_can_be_set(host):
+    host.run(host.linked_program("timers/late_handler.c"), "refused")
+    assert host.stacks("out.collapsed").through("[unsampled]").total == about(100)
+
+
+def test_signal_never_returns_the_agents_handler(host):
+    assert control(host, "asks_for_old_handler", "cpu").stderr == ""
+
+
 @pytest.mark.not_on("aarch64", reason="qemu-user's own fork is not safe among threads")
 def test_starts_and_stops_amid_forks_threads_and_changing_handlers(host):
     assert control(host, "cycles_in_turmoil", "cpu=100us,wall=1ms", COUNT=100).stderr == ""

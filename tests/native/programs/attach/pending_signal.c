@@ -17,7 +17,7 @@ static void *accept_signal(void *unused)
 int main(void)
 {
     block(SIGNAL);
-    REQUIRE(kill(getpid(), SIGNAL) == 0);
+    REQUIRE(sigqueue(getpid(), SIGNAL, (union sigval){0}) == 0);
     begin();
     sleep_until_the_end();
     pthread_t thread;

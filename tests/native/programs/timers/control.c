@@ -39,9 +39,9 @@ FRAME void cycles(void)
 FRAME void cycles_amid_ticks(void)
 {
     enum { NOBODY = 65534 };
-    /* Either hides most of /proc/self. */
+    /* A change of user makes a process undumpable, which hides most of /proc/self. */
     if (getenv("CHANGES_USER"))
-        REQUIRE(setuid(NOBODY) == 0 || prctl(PR_SET_DUMPABLE, 0) == 0);
+        REQUIRE((geteuid() != 0 || setuid(NOBODY) == 0) && prctl(PR_SET_DUMPABLE, 0) == 0);
     pthread_t threads[] = {spawn(busy, NULL), spawn(busy, NULL), spawn(busy, NULL)};
     for (int i = number_from("COUNT"); i > 0; i--) {
         REQUIRE(profiler_start(getenv("COMMAND")) == 0);
@@ -143,6 +143,14 @@ FRAME void with_all_taken(void)
     with_sigurg_and_sigprof_taken();
 }
 
+/* The first profile's signal keeps the agent's handler, which the program must not learn of. */
+FRAME void asks_for_old_handler(void)
+{
+    REQUIRE(profiler_start("cpu,signal=prof") == 0 && profiler_stop() == 0);
+    REQUIRE(profiler_start(getenv("COMMAND")) == 0);
+    REQUIRE(signal(SIGPROF, ignore) == SIG_DFL);
+}
+
 FRAME void with_no_timers(void)
 {
     REQUIRE(setrlimit(RLIMIT_SIGPENDING, &(struct rlimit){0, 0}) == 0);
@@ -214,5 +222,5 @@ FRAME void restarts_before_timeout(void)
 
 PLAY_ONE_OF(SCENARIO(cycles), SCENARIO(cycles_amid_ticks), SCENARIO(cycles_in_turmoil),
             SCENARIO(with_sigurg_and_sigprof_taken), SCENARIO(with_all_taken),
-            SCENARIO(with_no_timers), SCENARIO(with_few_timers), SCENARIO(resumes),
-            SCENARIO(restarts_before_timeout))
+            SCENARIO(asks_for_old_handler), SCENARIO(with_no_timers), SCENARIO(with_few_timers),
+            SCENARIO(resumes), SCENARIO(restarts_before_timeout))
