@@ -225,14 +225,14 @@ def test_the_process_carries_on_if_the_command_is_killed_at_any_moment(host, nam
             descriptors = target.descriptors()
             killer = ["strace", "-f", "-o", "/dev/null", "-e", f"trace={call}", "-e",
                       f"inject={call}:signal=KILL:when={nth}"]
-            status = host.run(*killer, *target.attach_line(), status=None).returncode
+            command = host.run(*killer, *target.attach_line(), status=None)
             target.expect_profile()
             assert target.agents() == 1
             assert target.descriptors() == descriptors
             target.finish()
-        if status == 0:
+        if command.returncode == 0:
             break
-        assert status == -signal.SIGKILL
+        assert command.returncode == -signal.SIGKILL, f"at call {nth}: {command.stderr}"
     assert nth > 1
 
 
