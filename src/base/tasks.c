@@ -143,6 +143,41 @@ uint64_t tasks_signals_read_by(int fd)
     return last_value ? parse_number(last_value + 1, 16) : 0;
 }
 
+/* The offset just past `label`, or 0. Its first letter must not come up in it again. */
+static long find_label(int fd, const char *label)
+{
+    char piece[LINE_SIZE] = {0};
+    const char *wanted = label;
+    long offset = 0;
+    for (long size; (size = SYS_CALL(SYS_read, fd, piece, sizeof piece)) > 0; offset += size) {
+        for (long i = 0; i < size; i++) {
+            wanted = piece[i] == *wanted ? wanted + 1 : label + (piece[i] == *label);
+            if (!*wanted)
+                return offset + i + 1;
+        }
+    }
+    return 0;
+}
+
+/* In pieces, as the list of groups that comes first has no useful bound. */
+bool task_pending_signals(struct pending_signals *pending)
+{
+    char masks[sizeof "0123456789abcdef\nShdPnd:\t0123456789abcdef"] = {0};
+    int fd = sys_open(OWN_DIRECTORY "status", O_RDONLY, 0);
+    if (fd < 0)
+        return false;
+    long offset = find_label(fd, "\nSigPnd:\t");
+    if (offset > 0)
+        SYS_CALL(SYS_pread64, fd, masks, sizeof masks - 1, offset);
+    sys_close(fd);
+    const char *second = strstr(masks, "\nShdPnd:\t");
+    if (!second)
+        return false;
+    pending->own = parse_number(masks, 16);
+    pending->shared = parse_number(strchr(second, '\t') + 1, 16);
+    return true;
+}
+
 void task_read_name(pid_t tid, char name[TASK_NAME_SIZE])
 {
     char line[LINE_SIZE] = {0};

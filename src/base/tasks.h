@@ -23,6 +23,15 @@ void tasks_each_descriptor(size_t limit, void (*visit)(int fd));
 /* The mask of a signalfd; 0 for any other descriptor. */
 uint64_t tasks_signals_read_by(int fd);
 
+/* The signals that wait for the calling thread itself, and for any thread of the process. */
+struct pending_signals {
+    uint64_t own;
+    uint64_t shared;
+};
+
+/* False without /proc. */
+bool task_pending_signals(struct pending_signals *pending);
+
 /* Whether /proc describes a user-mode emulator, not the program that it runs. */
 bool tasks_are_emulated(void);
 

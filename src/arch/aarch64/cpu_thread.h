@@ -11,6 +11,9 @@
 /* The kernel's signal frame, unless very wide vectors are in use. */
 enum { CPU_SIGNAL_FRAME_SIZE = 4736 };
 
+/* In that frame, the siginfo's address minus the context's. */
+enum { CPU_CONTEXT_TO_SIGINFO = -128 };
+
 static inline uintptr_t cpu_thread_pointer(void)
 {
     uintptr_t pointer;

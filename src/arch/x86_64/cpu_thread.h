@@ -10,6 +10,9 @@
 /* The kernel's signal frame with AVX-512. Hosts that ask for AMX must have room for more anyway. */
 enum { CPU_SIGNAL_FRAME_SIZE = 3584 };
 
+/* In that frame, the siginfo's address minus the context's. */
+enum { CPU_CONTEXT_TO_SIGINFO = 304 };
+
 static inline uintptr_t cpu_thread_pointer(void)
 {
     uintptr_t pointer;

@@ -31,6 +31,9 @@ static bool is_wanted(const struct command *command)
 
 static int check_signal(int named, struct error *error)
 {
+    int result = timer_signal_probe();
+    if (result < 0)
+        return fail_errno(error, result, "cannot read a signal's action");
     if (timer_signal_choose(named, 0))
         return 0;
     if (named)
@@ -139,7 +142,7 @@ static void stop(void)
     for (EACH_TIMED_THREAD(thread))
         roster_remove(thread);
     if (is_attached)
-        timer_signal_drain(RETURN_TO_PROCESS);
+        timer_signal_drain();
     timer_signal_release();
     /* Last, as a thread that sets the signal's action waits for the lock only while timers run. */
     timers_set_running(false);

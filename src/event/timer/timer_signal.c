@@ -7,6 +7,7 @@
 
 #include "base/sys.h"
 #include "base/tasks.h"
+#include "cpu_thread.h"
 #include "event/timer/timer.h"
 #include "event/timer/timer_tick.h"
 
@@ -61,18 +62,36 @@ static bool has_our_handler(int signal)
     return exchange_action(signal, NULL).sa_sigaction == dispatch_in_handler;
 }
 
-/* Unless we were called by a later handler that chains to the one it found. */
+/* A program that puts the handler back with signal() leaves out the flag. */
+static NOINLINE bool has_our_action(int signal)
+{
+    struct sigaction action = exchange_action(signal, NULL);
+    return action.sa_sigaction == dispatch_in_handler && (action.sa_flags & SA_SIGINFO);
+}
+
+/* Unless we were called by a later handler that chains to the one it found, or this may be a tick
+ * that came without its siginfo. */
 static NOINLINE void act_by_default(int signal)
 {
-    if (is_ignored_by_default(signal) || !has_our_handler(signal))
+    if (is_ignored_by_default(signal) ||
+        !(signal == in_use ? has_our_action(signal) : has_our_handler(signal)))
         return;
     set_plain_action(signal, SIG_DFL);
     SYS_CALL(SYS_tgkill, sys_getpid(), sys_gettid(), signal);
 }
 
+static bool are_in_signal_frame(const siginfo_t *info, const void *context)
+{
+    return (intptr_t)((uintptr_t)info - (uintptr_t)context) == CPU_CONTEXT_TO_SIGINFO &&
+           (uintptr_t)context > (uintptr_t)__builtin_frame_address(0);
+}
+
+/* A handler that learnt of this one from signal() chains to it with one argument, and the others
+ * are then garbage. A sanitizer, which stands in for the kernel, passes copies. */
 static void dispatch_in_handler(int signal, siginfo_t *info, void *context)
 {
-    if (info && is_from_timer(info))
+    bool has_arguments = are_in_signal_frame(info, context) || (info && has_our_action(signal));
+    if (has_arguments && is_from_timer(info))
         tick_take(info, context);
     else
         act_by_default(signal);
@@ -106,6 +125,12 @@ static bool is_free(int signal)
         return false;
     struct sigaction action = exchange_action(signal, NULL);
     return is_default_or_ours(&action);
+}
+
+int timer_signal_probe(void)
+{
+    struct sigaction action;
+    return sigaction(SIGURG, NULL, &action) == 0 ? 0 : -errno;
 }
 
 int timer_signal_choose(int named, int unwanted)
@@ -142,7 +167,7 @@ int timer_signal(void)
 
 bool timer_signal_was_replaced(void)
 {
-    return in_use && !has_our_handler(in_use);
+    return in_use && !has_our_action(in_use);
 }
 
 uintptr_t timer_signal_conceal_handler(uintptr_t handler)
@@ -204,26 +229,42 @@ void timer_signal_release(void)
     in_use = 0;
 }
 
-static void send_again(int signal, siginfo_t *info, enum signal_return where)
+static void send_again(int signal, siginfo_t *info, bool is_for_this_thread)
 {
-    if (where == RETURN_TO_PROCESS && info->si_code != SI_TKILL)
-        SYS_CALL(SYS_rt_sigqueueinfo, sys_gettid(), signal, info);
-    else
+    if (is_for_this_thread)
         SYS_CALL(SYS_rt_tgsigqueueinfo, sys_getpid(), sys_gettid(), signal, info);
+    else
+        SYS_CALL(SYS_rt_sigqueueinfo, sys_gettid(), signal, info);
 }
 
-void timer_signal_drain(enum signal_return others)
+/* Where /proc does not tell, either queue may hold anything. An emulator renumbers signals. */
+static struct pending_signals possibly_pending(void)
 {
-    int signal = in_use;
-    if (!signal)
-        return;
+    struct pending_signals pending;
+    if (timer_settings.is_emulated || !task_pending_signals(&pending))
+        return (struct pending_signals){UINT64_MAX, UINT64_MAX};
+    return pending;
+}
+
+/* Returns whether it was a tick. The kernel does not say from which queue another came. In doubt
+ * that goes to the process, since it would be lost with a thread that never accepts it. */
+static bool drop_next_if_tick(int signal)
+{
     uint64_t set = SIGNAL_BIT(signal);
+    struct pending_signals pending = possibly_pending();
     siginfo_t info = {0};
     struct timespec no_wait = {0};
-    while (SYS_CALL(SYS_rt_sigtimedwait, &set, &info, &no_wait, sizeof set) == signal) {
-        if (!is_from_timer(&info)) {
-            send_again(signal, &info, others);
-            return;
-        }
-    }
+    if (!(pending.own & set) ||
+        SYS_CALL(SYS_rt_sigtimedwait, &set, &info, &no_wait, sizeof set) != signal)
+        return false;
+    if (is_from_timer(&info))
+        return true;
+    send_again(signal, &info, info.si_code == SI_TKILL || !(pending.shared & set));
+    return false;
+}
+
+void timer_signal_drain(void)
+{
+    while (in_use && drop_next_if_tick(in_use))
+        continue;
 }

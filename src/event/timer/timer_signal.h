@@ -13,6 +13,9 @@
 /* A timer's value: this mark, above bits that are the timer's owner's to use. */
 #define TIMER_VALUE_MARK (UINT64_C(0xb0f1) << 48)
 
+/* 0, or the negative errno with which actions cannot be read. Needs no lock. Changes errno. */
+int timer_signal_probe(void);
+
 /* `named` if it is free, or with 0 any free one but `unwanted`; else 0. Needs no lock. */
 int timer_signal_choose(int named, int unwanted);
 
@@ -42,11 +45,8 @@ void timer_signal_release(void);
 /* The same, for a program that is about to set an action of its own. */
 void timer_signal_hand_over(void);
 
-/* A signal of the program's own may come up instead, and the kernel does not tell whether it was
- * for this thread or for any. Unless it came from tgkill, the caller says where it goes back. */
-enum signal_return { RETURN_TO_THREAD, RETURN_TO_PROCESS };
-
-/* Takes a timer's signal that waits for the calling thread off its queue. */
-void timer_signal_drain(enum signal_return others);
+/* Takes a timer's signal that waits for the calling thread off its queue. One of the program's own
+ * that comes up instead is sent again. */
+void timer_signal_drain(void);
 
 #endif

@@ -170,7 +170,7 @@ void timers_spare(void)
     } else if (thread->role == ROLE_SAMPLED) {
         thread->role = ROLE_SPARED;
         roster_disarm(thread);
-        timer_signal_drain(RETURN_TO_THREAD);
+        timer_signal_drain();
     }
     roster_unlock();
 }
@@ -184,14 +184,18 @@ static bool take_signal_but(int unwanted)
 {
     /* A try fails if the program was quicker, and all fail if a seccomp filter refuses. */
     enum { TRIES = 3 };
+    int signal = 0;
     for (int i = 0; i < TRIES; i++) {
-        int signal = timer_signal_choose(timer_settings.named_signal, unwanted);
+        signal = timer_signal_choose(timer_settings.named_signal, unwanted);
         if (signal && timer_signal_take(signal))
             return true;
     }
     record_trouble(COUNTER_SIGNAL_LOST,
-                   "The program took the sampling signal and no other could be used, so from "
-                   "then on running threads have no stacks. signal= can name one to use.");
+                   signal ? "The sampling signal's handler could not be set, so from then on "
+                            "running threads have no stacks. Allow rt_sigaction."
+                          : "The program took the sampling signal and no other could be used, so "
+                            "from then on running threads have no stacks. signal= can name one to "
+                            "use.");
     return false;
 }
 

@@ -163,17 +163,47 @@ def test_action_changes_only_after_the_emulator_has_delivered_the_ticks(host, tw
 
 @pytest.mark.parametrize("moment", ["start", "stop"])
 def test_a_handler_that_is_set_during_a_start_or_stop_stays(host, moment):
-    host.run(host.linked_program("timers/late_handler.c"), moment)
+    assert host.run(host.linked_program("timers/late_handler.c"), moment).stdout == ""
     assert host.stacks("out.collapsed").through("burn").total == about(100)
 
 
 def test_time_is_counted_as_unsampled_if_no_handler_can_be_set(host):
     host.run(host.linked_program("timers/late_handler.c"), "refused")
     assert host.stacks("out.collapsed").through("[unsampled]").total == about(100)
+    assert "handler could not be set" in (host.directory / "out.txt").read_text()
 
 
-def test_signal_never_returns_the_agents_handler(host):
+def test_start_says_that_it_may_not_read_an_action(host):
+    said = host.run(host.linked_program("timers/late_handler.c"), "unreadable").stdout
+    assert said.startswith(f"{errno.EPERM} cannot read a signal's action")
+
+
+def test_signal_hides_the_agents_handler_during_a_profile(host):
     assert control(host, "asks_for_old_handler", "cpu").stderr == ""
+
+
+def share(host, scenario, number=signal.SIGURG):
+    command = "cpu=1ms" if number == signal.SIGURG else f"cpu=1ms,signal={number:d}"
+    return host.profile(command, host.program("timers/shared_signal.c"), scenario,
+                        env={"SIGNAL": int(number)})
+
+
+@pytest.mark.parametrize("number", [signal.SIGURG, signal.SIGPROF])
+def test_a_handler_may_chain_to_the_agents_with_one_argument(host, number):
+    assert int(share(host, "chains_with_garbage", number).stdout) > 10
+
+
+def test_ticks_do_no_harm_if_the_agents_handler_is_put_back_without_its_flags(host):
+    profile = share(host, "puts_the_handler_back", signal.SIGPROF)
+    assert profile.counters["sampling_signal_lost"] == 1
+
+
+@pytest.mark.not_on("aarch64", reason="under qemu-user /proc has other numbers for signals")
+@pytest.mark.parametrize("scenario", [
+    "accepts_in_order", "worker_accepts_its_own", "worker_sets_tiny_stack",
+    "worker_with_a_tick_sets_tiny_stack"])
+def test_a_pending_signal_of_the_programs_stays_with_its_addressee(host, scenario):
+    assert share(host, scenario).stdout == "received\n"
 
 
 @pytest.mark.not_on("aarch64", reason="qemu-user's own fork is not safe among threads")

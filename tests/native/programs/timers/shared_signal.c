@@ -1,0 +1,126 @@
+/* Programs that use the very signal that the agent samples with, whose number is in SIGNAL. */
+#include <dlfcn.h>
+#include <sys/syscall.h>
+
+#include "work.h"
+
+static sighandler_t found;
+static volatile sig_atomic_t calls;
+
+/* As a library does that is not hooked yet. */
+static sighandler_t set_unseen(sighandler_t handler)
+{
+    __typeof__(&signal) unhooked = dlsym(RTLD_DEFAULT, "signal");
+    return unhooked(number_from("SIGNAL"), handler);
+}
+
+/* Whatever the last call left in the registers. Some of it is spaced as a signal's frame is. */
+static void chain(int number)
+{
+    static const uintptr_t garbage[][2] = {{8, 1}, {304, 0}, {8, 136}};
+    for (size_t i = 0; i < sizeof garbage / sizeof *garbage; i++)
+        ((void (*)(int, uintptr_t, uintptr_t))(void (*)(void))found)(number, garbage[i][0],
+                                                                     garbage[i][1]);
+    calls++;
+}
+
+FRAME void chains_with_garbage(void)
+{
+    mask_all_signals(SIG_BLOCK);
+    found = set_unseen(chain);
+    REQUIRE(found != SIG_DFL);
+    mask_all_signals(SIG_UNBLOCK);
+    burn(200);
+    printf("%d\n", calls);
+}
+
+FRAME void *nothing(void *unused)
+{
+    return unused;
+}
+
+FRAME void puts_the_handler_back(void)
+{
+    set_unseen(set_unseen(SIG_IGN));
+    burn(100);
+    join(spawn(nothing, NULL));
+}
+
+static int accept_any(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    return sigtimedwait(&all, NULL, &(struct timespec){0});
+}
+
+static void expect(int number)
+{
+    REQUIRE(accept_any() == number);
+    puts("received");
+}
+
+static void send_to_process(int number)
+{
+    mask_all_signals(SIG_BLOCK);
+    REQUIRE(kill(getpid(), number) == 0);
+}
+
+FRAME void *accept_sigusr1(void *unused)
+{
+    REQUIRE(accept_any() == SIGUSR1);
+    return unused;
+}
+
+/* The lower number comes first, unless the other was given to the thread. */
+FRAME void accepts_in_order(void)
+{
+    send_to_process(SIGUSR1);
+    send_to_process(number_from("SIGNAL"));
+    join(spawn(accept_sigusr1, NULL));
+    expect(number_from("SIGNAL"));
+}
+
+/* The thread's own comes first, unless it was given to the process. */
+FRAME void *queue_and_accept(void *unused)
+{
+    int number = number_from("SIGNAL");
+    siginfo_t info = {.si_signo = number, .si_code = SI_QUEUE};
+    REQUIRE(syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), number, &info) == 0);
+    expect(number);
+    return unused;
+}
+
+FRAME void worker_accepts_its_own(void)
+{
+    send_to_process(SIGUSR1);
+    join(spawn(queue_and_accept, NULL));
+}
+
+FRAME void *set_tiny_stack(void *work_ms)
+{
+    static char stack[2048];
+    burn((intptr_t)work_ms);
+    REQUIRE(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL) == 0);
+    return NULL;
+}
+
+static void outlive_worker(intptr_t work_ms)
+{
+    send_to_process(number_from("SIGNAL"));
+    join(spawn(set_tiny_stack, (void *)work_ms));
+    expect(number_from("SIGNAL"));
+}
+
+FRAME void worker_sets_tiny_stack(void)
+{
+    outlive_worker(0);
+}
+
+FRAME void worker_with_a_tick_sets_tiny_stack(void)
+{
+    outlive_worker(30);
+}
+
+PLAY_ONE_OF(SCENARIO(chains_with_garbage), SCENARIO(puts_the_handler_back),
+            SCENARIO(accepts_in_order), SCENARIO(worker_accepts_its_own),
+            SCENARIO(worker_sets_tiny_stack), SCENARIO(worker_with_a_tick_sets_tiny_stack))
