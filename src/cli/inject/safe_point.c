@@ -110,8 +110,10 @@ const char *safe_point_objection(const struct survey *survey, const struct halt 
         return "waits for a lock or in a call that cannot be resumed";
     /* On aarch64 a wait that began after the sighting looks like this, and starts afresh. */
     bool is_about_to_wait = context->call.result == RESTART_ALWAYS && kind != WAIT_UNSUITABLE;
-    /* A busy server is most often caught just as a wait for events has returned. */
-    bool is_waiting = is_interrupted || is_about_to_wait || kind == WAIT_FOR_EVENTS;
+    /* A busy server is most often caught just as a wait for events has returned, and so is any
+     * short sleeper while this command gets little CPU. */
+    bool may_have_just_woken = kind == WAIT_FOR_EVENTS || wait_is_sleep(&context->call);
+    bool is_waiting = is_interrupted || is_about_to_wait || may_have_just_woken;
     if (!is_waiting && survey->program_has_allocator)
         return "never waits, and may be inside the allocator that is linked into the program";
 

@@ -104,6 +104,11 @@ bool wait_is_interrupted(const struct system_call *call)
             call->result == RESTART_FOR_TIME_LEFT);
 }
 
+bool wait_is_sleep(const struct system_call *call)
+{
+    return call->number == SYS_nanosleep || call->number == SYS_clock_nanosleep;
+}
+
 /* With these, EINTR means that nothing was done. The socket calls give it if they have a timeout.
  */
 static bool may_run_again(const struct system_call *call)

@@ -18,6 +18,9 @@ enum wait_kind wait_kind_of(const struct system_call *call, bool is_musl);
 
 bool wait_is_interrupted(const struct system_call *call);
 
+/* Whether only time ends it, so that a thread holds no more after it than during it. */
+bool wait_is_sleep(const struct system_call *call);
+
 /* Some calls fail with EINTR after any stop, even with no signal handler. If `call` is one and has
  * done so, marks it to be run again and returns true. */
 bool wait_undo_failure(struct system_call *call);

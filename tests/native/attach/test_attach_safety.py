@@ -68,6 +68,15 @@ def test_a_restartable_sequence_is_not_resumed_after_running_elsewhere(host):
         target.finish()
 
 
+def test_a_thread_whose_sleep_has_just_ended_is_borrowed(host):
+    """With its own allocator, the program has no other safe point."""
+    allocator = host.program("attach/waiting_allocator.c", "-c")
+    with started(host, program(host, "overdue_sleeper", allocator, "-rdynamic")) as target:
+        target.attach()
+        assert target.agents() == 1
+        target.finish()
+
+
 def unsafe_program(host, place):
     if place == "allocator":
         return [program(host, "unsafe_place", host.library("attach/waiting_allocator.c")), place]
