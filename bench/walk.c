@@ -9,12 +9,13 @@
 enum { ROUNDS = 200, COLD_ROUNDS = 15, WALKS_A_ROUND = 1000, FUNCTIONS = 1024 };
 #define WARM_TARGET 0.6
 
-/* Each frame of a stack is one of `choices` functions. */
+/* Each frame of a stack is one of `choices` functions, from number `first` on. */
 struct shape {
     const char *name;
     uint32_t depth;
     uint32_t choices;
     uint32_t kept; /* frames that a stack shares with the one before, at the least */
+    uint32_t first;
 };
 
 typedef void level(uint32_t depth);
@@ -45,7 +46,7 @@ ALWAYS_INLINE void descend(uint32_t depth)
         return;
     }
     do
-        levels[random_below(run.shape.choices)](depth + 1);
+        levels[run.shape.first + random_below(run.shape.choices)](depth + 1);
     while (run.walks_left > 0 && depth <= run.return_to);
 }
 
@@ -79,6 +80,14 @@ static double time_walks(struct shape shape, unwinder *unwind, uint32_t walks)
     return (double)(now_ns() - start);
 }
 
+/* The functions below the shape's first, so that an unwinder's own tables are in memory. */
+static void walk_other_code(struct shape shape, unwinder *unwind)
+{
+    if (shape.first > 0)
+        time_walks((struct shape){.depth = shape.depth, .choices = shape.first}, unwind,
+                   WALKS_A_ROUND);
+}
+
 /* In a child, so that neither unwinder has seen any of the code. */
 static double time_first_walks(struct shape shape, unwinder *unwind, uint32_t walks)
 {
@@ -93,6 +102,7 @@ static double time_first_walks(struct shape shape, unwinder *unwind, uint32_t wa
     if (child == 0) {
         time_walks(shape, by_nothing, walks);
         unwind(); /* the unwinder's own start-up */
+        walk_other_code(shape, unwind);
         result.time = time_walks(shape, unwind, walks);
         result.frames = run.frames;
         _exit(write(ends[1], &result, sizeof result) != sizeof result);
@@ -149,20 +159,25 @@ static double compare(struct shape shape, double (*time)(struct shape, unwinder 
 
 int main(void)
 {
-    static const struct shape cold = {"cold: code never seen before", 60, FUNCTIONS, 0};
+    static const struct shape cold[] = {
+        {"cold: a process's first four walks", 60, FUNCTIONS, 0, 0},
+        {"cold: new code, after walks of other code", 60, FUNCTIONS / 4, 0, FUNCTIONS / 4 * 3},
+    };
     static const struct shape warm[] = {
-        {"warm: one short stack", 5, 1, 4},
-        {"warm: one stack", 23, 1, 22},
-        {"warm: 1,024 functions, up to 4 frames change", 23, FUNCTIONS, 19},
-        {"warm: deep, up to 20 frames change", 95, FUNCTIONS, 75},
-        {"warm: deep, up to all frames change", 95, FUNCTIONS, 0},
+        {"warm: one short stack", 5, 1, 4, 0},
+        {"warm: one stack", 23, 1, 22, 0},
+        {"warm: 1,024 functions, up to 4 frames change", 23, FUNCTIONS, 19, 0},
+        {"warm: deep, up to 20 frames change", 95, FUNCTIONS, 75, 0},
+        {"warm: deep, up to all frames change", 95, FUNCTIONS, 0, 0},
     };
     if (!publish_loaded_modules(true))
         return 1;
     printf("%-44s %6s %9s %9s %10s %6s\n", "ns a frame", "frames", "no trail", "hookprof",
            "libunwind", "ratio");
-    compare(cold, time_first_walks, COLD_ROUNDS, 4);
-    putchar('\n');
+    for (size_t i = 0; i < COUNT_OF(cold); i++) {
+        compare(cold[i], time_first_walks, COLD_ROUNDS, 4);
+        putchar('\n');
+    }
     for (size_t i = 0; i < COUNT_OF(warm); i++) {
         double ratio = compare(warm[i], time_walks, ROUNDS, WALKS_A_ROUND);
         printf("  target %.1fx: %s\n", WARM_TARGET, ratio <= WARM_TARGET ? "met" : "MISSED");
