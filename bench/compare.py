@@ -22,16 +22,18 @@ def summarize(rounds: list[Round]) -> Round:
     return {name: bare * statistics.median(ratios_of(name, rounds)) for name in rounds[0]}
 
 
-def spread(ratios: list[float]) -> str:
+def spread(ratios: list[float]) -> tuple[float, float]:
     ends = statistics.quantiles(ratios, n=4) if len(ratios) > 8 else ratios
-    return f"({min(ends):.2f} to {max(ends):.2f})"
+    return min(ends), max(ends)
 
 
-def verdict(variant: Variant, summary: Round) -> str:
+def verdict(variant: Variant, summary: Round, low: float, high: float) -> str:
     if not variant.target:
         return ""
-    is_met = summary[variant.name] <= variant.target.limit(summary)
-    return f"  target {variant.target.text}: {'met' if is_met else 'MISSED'}"
+    limit = variant.target.limit(summary)
+    word = "met" if summary[variant.name] <= limit else "MISSED"
+    doubt = ", within the spread" if low < limit / summary[""] < high else ""
+    return f"  target {variant.target.text}: {word}{doubt}"
 
 
 def compare(comparison: Comparison, count: int) -> None:
@@ -43,8 +45,9 @@ def compare(comparison: Comparison, count: int) -> None:
     print(f"{comparison.title}: {bare:.2f} {unit}, {len(rounds)} rounds {comparison.schedule.name}")
     for variant in comparison.variants:
         value = summary[variant.name]
-        print(f"  {variant.name:<30}{value / bare:7.3f}x {spread(ratios_of(variant.name, rounds))}"
-              f"{value - bare:+10.2f} {unit}{verdict(variant, summary)}", flush=True)
+        low, high = spread(ratios_of(variant.name, rounds))
+        print(f"  {variant.name:<30}{value / bare:7.3f}x ({low:.2f} to {high:.2f})"
+              f"{value - bare:+10.2f} {unit}{verdict(variant, summary, low, high)}", flush=True)
 
 
 def main() -> None:

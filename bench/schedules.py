@@ -55,7 +55,8 @@ def ask_for_long_turns() -> None:
 
 
 def measure_on_one_cpu(meter: Meter, commands: Commands, rounds: int) -> list[Round]:
-    """The variants run at once and share a CPU. For small differences in one thread's CPU time."""
+    """The variants run at once and share a CPU. For small differences in one thread's CPU time.
+    Two runs of one loop can differ by 3%, so a quick comparison gets more rounds."""
     cpus = sorted(os.sched_getaffinity(0))[:2]
 
     def measure_on(cpu: int, command: Command) -> float:
@@ -70,8 +71,9 @@ def measure_on_one_cpu(meter: Meter, commands: Commands, rounds: int) -> list[Ro
             return dict(zip(ordered, pool.map(measure_on, [cpu] * len(ordered), ordered.values())))
 
     results: list[Round] = []
+    deadline = time.monotonic() + 25
     with ThreadPoolExecutor(len(cpus)) as pool:
-        while len(results) < rounds:
+        while len(results) < rounds or time.monotonic() < deadline:
             results += pool.map(one_round, range(len(results), len(results) + len(cpus)))
     return results
 
