@@ -162,7 +162,9 @@ static long find_label(int fd, const char *label)
 /* In pieces, as the list of groups that comes first has no useful bound. */
 bool task_pending_signals(struct pending_signals *pending)
 {
-    char masks[sizeof "0123456789abcdef\nShdPnd:\t0123456789abcdef"] = {0};
+    static const char between[] = "\nShdPnd:\t";
+    enum { DIGITS = 16, SECOND = DIGITS + sizeof between - 1 };
+    char masks[SECOND + DIGITS + 1] = {0};
     int fd = sys_open(OWN_DIRECTORY "status", O_RDONLY, 0);
     if (fd < 0)
         return false;
@@ -170,11 +172,10 @@ bool task_pending_signals(struct pending_signals *pending)
     if (offset > 0)
         SYS_CALL(SYS_pread64, fd, masks, sizeof masks - 1, offset);
     sys_close(fd);
-    const char *second = strstr(masks, "\nShdPnd:\t");
-    if (!second)
+    if (memcmp(masks + DIGITS, between, SECOND - DIGITS) != 0)
         return false;
     pending->own = parse_number(masks, 16);
-    pending->shared = parse_number(strchr(second, '\t') + 1, 16);
+    pending->shared = parse_number(masks + SECOND, 16);
     return true;
 }
 

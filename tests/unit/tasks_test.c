@@ -1,5 +1,7 @@
-/* Waiting for another thread to get on with its work, and telling an emulator. */
+/* Waiting for another thread to get on with its work, pending signals, and telling an emulator. */
+#include <grp.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -97,8 +99,24 @@ START_TEST(a_process_that_has_changed_its_user_is_not_taken_for_an_emulated_one)
 }
 END_TEST
 
+START_TEST(pending_signals_are_told_by_queue_after_any_number_of_groups)
+{
+    static const gid_t groups[400];
+    sys_block_signals(SIGNAL_BIT(SIGUSR1) | SIGNAL_BIT(SIGRTMAX));
+    ck_assert(raise(SIGRTMAX) == 0 && kill(getpid(), SIGUSR1) == 0);
+    for (size_t count = 0; count < (geteuid() == 0 ? COUNT_OF(groups) : 1); count++) {
+        ck_assert(geteuid() != 0 || setgroups(count, groups) == 0);
+        struct pending_signals pending;
+        ck_assert(task_pending_signals(&pending));
+        ck_assert_uint_eq(pending.own, SIGNAL_BIT(SIGRTMAX));
+        ck_assert_uint_eq(pending.shared, SIGNAL_BIT(SIGUSR1));
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, pending_signals_are_told_by_queue_after_any_number_of_groups);
     tcase_add_test(tests, a_process_that_has_changed_its_user_is_not_taken_for_an_emulated_one);
     tcase_add_test(tests, a_running_thread_is_awaited_until_it_has_used_the_time);
     tcase_add_test(tests, the_deadline_ends_the_wait);
