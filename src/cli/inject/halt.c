@@ -5,6 +5,9 @@
 #include "base/sys.h"
 #include "cli/inject/tracee.h"
 #include "cli/inject/waits.h"
+#include "event/timer/timer_signal.h"
+
+enum { REQUEST_PEEK_SIGNALS = 0x4209 };
 
 /* Until this is done, the death of the command would show as one EINTR, like SIGSTOP and SIGCONT
  * do. So it comes first, and the timeout is put right afterwards. */
@@ -84,7 +87,39 @@ int halt_thread(const struct survey *survey, const struct sighting *sighting, ui
     return 0;
 }
 
+/* Whether a tick is first on the thread's own queue, and not blocked. */
+static bool tick_is_next(pid_t tid)
+{
+    const struct {
+        uint64_t skipped;
+        uint32_t flags, count;
+    } first = {.count = 1};
+    siginfo_t info = {0};
+    struct thread_status status;
+    tracee_request(REQUEST_PEEK_SIGNALS, tid, (uintptr_t)&first, (uintptr_t)&info);
+    return signal_is_tick(&info) && thread_read_status(tid, &status) == 0 &&
+           !(status.blocked_signals & signal_bit(info.si_signo));
+}
+
+/* Runs the thread until it is about to take a signal. Returns that signal, unless it is a tick. */
+static int intercept_tick(pid_t tid)
+{
+    struct stop stop = {0};
+    siginfo_t info = {0};
+    tracee_request(PTRACE_CONT, tid, 0, 0);
+    /* The kernel drops a tick whose timer has gone, and only a stopped thread can be let go. */
+    if (tracee_wait(tid, sys_monotonic_ns() + NS_PER_SECOND, &stop) == -ETIMEDOUT) {
+        tracee_request(PTRACE_INTERRUPT, tid, 0, 0);
+        tracee_wait(tid, UINT64_MAX, &stop);
+    }
+    tracee_request(PTRACE_GETSIGINFO, tid, 0, (uintptr_t)&info);
+    return signal_is_tick(&info) ? 0 : stop.signal;
+}
+
+/* Its handler would make the call that the stop has interrupted fail with EINTR. The agent misses
+ * the tick, and counts its time as unsampled. */
 void halt_release(const struct halt *halt)
 {
-    tracee_request(PTRACE_DETACH, halt->tid, 0, 0);
+    int signal = tick_is_next(halt->tid) ? intercept_tick(halt->tid) : 0;
+    tracee_request(PTRACE_DETACH, halt->tid, 0, (uint64_t)signal);
 }

@@ -18,6 +18,7 @@ struct halt {
 int halt_thread(const struct survey *survey, const struct sighting *sighting, uint64_t deadline_ns,
                 struct halt *halt);
 
+/* Lets the thread run on, without a tick of the agent's that fell due meanwhile. */
 void halt_release(const struct halt *halt);
 
 #endif

@@ -31,7 +31,7 @@ struct search {
     struct errand *errand;
     uint64_t patience_ns;
     uint64_t began_ns;
-    uint64_t deadline_ns; /* set once the first survey, which may be slow, is done */
+    uint64_t deadline_ns; /* set after the first survey of all threads, which may be slow */
     struct arena arena;
     struct index_map unsafe_sleeps; /* not to be disturbed again */
     struct error obstacle;          /* the latest */
@@ -142,6 +142,7 @@ static int try_threads(struct search *search, struct survey *survey, const sight
         if (safe_point_blocks_loader(survey, &threads->items[i]))
             return note_obstacle(search, threads->items[i].tid, "waits inside the loader");
     }
+    start_the_clock(search);
     for (enum wait_kind turn = 0; turn <= WAIT_UNSUITABLE; turn++) {
         for (size_t i = 0; i < threads->count && sys_monotonic_ns() < search->deadline_ns; i++) {
             const struct sighting *thread = &threads->items[i];
@@ -172,7 +173,6 @@ static int survey_and_try(struct search *search, struct survey *survey,
                                    &errand->agent, search->error);
     if (result == 0 && frames_prepare(survey) < 0)
         result = fail(search->error, -ENOMEM, "out of memory");
-    start_the_clock(search);
     return result < 0 ? result : try_threads(search, survey, threads);
 }
 

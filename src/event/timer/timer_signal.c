@@ -17,12 +17,6 @@ static uint64_t deliveries_deadline_ns;
 
 static void dispatch_in_handler(int signal, siginfo_t *info, void *context);
 
-static bool is_from_timer(const siginfo_t *info)
-{
-    uint64_t value = (uintptr_t)info->si_value.sival_ptr;
-    return info->si_code == SI_TIMER && (value ^ TIMER_VALUE_MARK) >> 48 == 0;
-}
-
 static bool is_ignored_by_default(int signal)
 {
     return signal == SIGURG || signal == SIGWINCH || signal == SIGCHLD;
@@ -91,7 +85,7 @@ static bool are_in_signal_frame(const siginfo_t *info, const void *context)
 static void dispatch_in_handler(int signal, siginfo_t *info, void *context)
 {
     bool has_arguments = are_in_signal_frame(info, context) || (info && has_our_action(signal));
-    if (has_arguments && is_from_timer(info))
+    if (has_arguments && signal_is_tick(info))
         tick_take(info, context);
     else
         act_by_default(signal);
@@ -257,7 +251,7 @@ static bool drop_next_if_tick(int signal)
     if (!(pending.own & set) ||
         SYS_CALL(SYS_rt_sigtimedwait, &set, &info, &no_wait, sizeof set) != signal)
         return false;
-    if (is_from_timer(&info))
+    if (signal_is_tick(&info))
         return true;
     send_again(signal, &info, info.si_code == SI_TKILL || !(pending.shared & set));
     return false;

@@ -13,6 +13,13 @@
 /* A timer's value: this mark, above bits that are the timer's owner's to use. */
 #define TIMER_VALUE_MARK (UINT64_C(0xb0f1) << 48)
 
+/* Needs no lock. */
+static inline bool signal_is_tick(const siginfo_t *info)
+{
+    uint64_t value = (uintptr_t)info->si_value.sival_ptr;
+    return info->si_code == SI_TIMER && (value ^ TIMER_VALUE_MARK) >> 48 == 0;
+}
+
 /* 0, or the negative errno with which actions cannot be read. Needs no lock. Changes errno. */
 int timer_signal_probe(void);
 

@@ -79,6 +79,16 @@ def test_no_tick_interrupts_the_wait_that_a_thread_was_borrowed_from(host, event
         target.finish()
 
 
+@pytest.mark.parametrize("events", ["cpu=1ms,wall", "cpu=1ms,wall,signal=40"])
+def test_a_tick_that_falls_due_during_a_slow_start_interrupts_no_wait(host, events):
+    with started(host, program(host, "slow_start", "-rdynamic")) as target:
+        target.wait_until_asleep()
+        for _ in range(3):
+            target.attach(events)
+        assert min(target.holds_ms) > 40
+        target.finish()
+
+
 def test_a_signal_that_waits_for_the_whole_process_is_left_to_any_thread(host):
     with started(host, program(host, "pending_signal")) as target:
         target.attach("cpu=1ms,signal=40")
