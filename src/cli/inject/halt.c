@@ -7,7 +7,7 @@
 #include "cli/inject/waits.h"
 #include "event/timer/timer_signal.h"
 
-enum { REQUEST_PEEK_SIGNALS = 0x4209 };
+enum { REQUEST_PEEK_SIGNALS = 0x4209, SIGNALS_TO_PEEK_AT = 32 };
 
 /* Until this is done, the death of the command would show as one EINTR, like SIGSTOP and SIGCONT
  * do. So it comes first, and the timeout is put right afterwards. */
@@ -41,10 +41,15 @@ static int take_stock(const struct survey *survey, const struct sighting *sighti
 }
 
 /* A signal that the thread ignores wakes it only because it is traced. */
+static bool only_tracing_woke_it(const struct thread_status *status, const struct stop *stop)
+{
+    return stop->signal && !(status->caught_signals & signal_bit(stop->signal));
+}
+
 static void pass_on(const struct sighting *sighting, const struct stop *stop, struct halt *halt)
 {
     bool has_failed;
-    if (stop->signal && !(sighting->status.caught_signals & signal_bit(stop->signal)))
+    if (only_tracing_woke_it(&sighting->status, stop))
         undo_failure(halt, NULL, &has_failed);
     tracee_request(PTRACE_DETACH, halt->tid, 0, (uint64_t)stop->signal);
 }
@@ -87,39 +92,47 @@ int halt_thread(const struct survey *survey, const struct sighting *sighting, ui
     return 0;
 }
 
-/* Whether a tick is first on the thread's own queue, and not blocked. */
-static bool tick_is_next(pid_t tid)
+static bool tick_is_deliverable(pid_t tid)
 {
+    siginfo_t queue[SIGNALS_TO_PEEK_AT] = {0};
     const struct {
         uint64_t skipped;
         uint32_t flags, count;
-    } first = {.count = 1};
-    siginfo_t info = {0};
-    struct thread_status status;
-    tracee_request(REQUEST_PEEK_SIGNALS, tid, (uintptr_t)&first, (uintptr_t)&info);
-    return signal_is_tick(&info) && thread_read_status(tid, &status) == 0 &&
-           !(status.blocked_signals & signal_bit(info.si_signo));
+    } range = {.count = COUNT_OF(queue)};
+    tracee_request(REQUEST_PEEK_SIGNALS, tid, (uintptr_t)&range, (uintptr_t)queue);
+    for (size_t i = 0; i < COUNT_OF(queue); i++) {
+        struct thread_status status;
+        if (signal_is_tick(&queue[i]) && thread_read_status(tid, &status) == 0 &&
+            !(status.blocked_signals & signal_bit(queue[i].si_signo)))
+            return true;
+    }
+    return false;
 }
 
 /* Runs the thread until it is about to take a signal. Returns that signal, unless it is a tick. */
-static int intercept_tick(pid_t tid)
+static int intercept_tick(struct halt halt)
 {
     struct stop stop = {0};
     siginfo_t info = {0};
-    tracee_request(PTRACE_CONT, tid, 0, 0);
+    tracee_request(PTRACE_CONT, halt.tid, 0, 0);
     /* The kernel drops a tick whose timer has gone, and only a stopped thread can be let go. */
-    if (tracee_wait(tid, sys_monotonic_ns() + NS_PER_SECOND, &stop) == -ETIMEDOUT) {
-        tracee_request(PTRACE_INTERRUPT, tid, 0, 0);
-        tracee_wait(tid, UINT64_MAX, &stop);
+    if (tracee_wait(halt.tid, sys_monotonic_ns() + NS_PER_SECOND, &stop) == -ETIMEDOUT) {
+        tracee_request(PTRACE_INTERRUPT, halt.tid, 0, 0);
+        tracee_wait(halt.tid, UINT64_MAX, &stop);
     }
-    tracee_request(PTRACE_GETSIGINFO, tid, 0, (uintptr_t)&info);
-    return signal_is_tick(&info) ? 0 : stop.signal;
+    tracee_request(PTRACE_GETSIGINFO, halt.tid, 0, (uintptr_t)&info);
+    if (signal_is_tick(&info))
+        return 0;
+    bool has_failed;
+    if (stop.kind == STOP_INTERRUPT || only_tracing_woke_it(&halt.status, &stop))
+        undo_failure(&halt, NULL, &has_failed);
+    return stop.signal;
 }
 
 /* Its handler would make the call that the stop has interrupted fail with EINTR. The agent misses
  * the tick, and counts its time as unsampled. */
 void halt_release(const struct halt *halt)
 {
-    int signal = tick_is_next(halt->tid) ? intercept_tick(halt->tid) : 0;
+    int signal = tick_is_deliverable(halt->tid) ? intercept_tick(*halt) : 0;
     tracee_request(PTRACE_DETACH, halt->tid, 0, (uint64_t)signal);
 }

@@ -57,6 +57,12 @@ bool cpu_note_ticks(struct timed_thread *thread, uint64_t ticks)
     return atomic_fetch_add(&thread->ticks_signalled, ticks) + ticks >= thread->rests_until_tick;
 }
 
+/* The timer was set just after its clock was read, so it may be one behind. */
+bool cpu_ticks_went_missing(const struct timed_thread *thread)
+{
+    return thread->ticks_counted > thread->ticks_signalled + 1;
+}
+
 uint64_t cpu_claim_ticks(struct timed_thread *thread)
 {
     uint64_t fresh = count_up_to(thread, thread->ticks_signalled);

@@ -28,10 +28,13 @@ void cpu_open_books(void);
  * which comes after `quiet_ns` and also stands for the ticks before. */
 uint64_t cpu_restart_ticks(struct timed_thread *thread, uint64_t quiet_ns);
 
-/* These three are for the thread itself, without the lock. */
+/* These four are for the thread itself, without the lock. */
 
 /* Its timer has signalled `ticks` more. False while it rests: a later sample will claim them. */
 bool cpu_note_ticks(struct timed_thread *thread, uint64_t ticks);
+
+/* Whether ticks that were counted as overdue have still not come, and so never will. */
+bool cpu_ticks_went_missing(const struct timed_thread *thread);
 
 /* Returns how many of the signalled ticks had not been counted yet. */
 uint64_t cpu_claim_ticks(struct timed_thread *thread);

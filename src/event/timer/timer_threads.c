@@ -175,6 +175,18 @@ void timers_spare(void)
     roster_unlock();
 }
 
+void timers_try_to_renew(void)
+{
+    if (!timers_lock_if_running(roster_try_lock))
+        return;
+    struct timed_thread *thread = roster_find(sys_gettid());
+    if (thread && cpu_settle(thread, NULL)) {
+        roster_disarm(thread);
+        timers_arm(thread);
+    }
+    roster_unlock();
+}
+
 bool timers_fit_stack(size_t size)
 {
     return size >= CPU_SIGNAL_FRAME_SIZE + TICK_STACK_NEED;

@@ -25,6 +25,9 @@ void timers_welcome(enum thread_role role, uintptr_t routine);
 /* The calling thread must get no more signals. */
 void timers_spare(void);
 
+/* Gives the calling thread a new timer, unless another thread has the lock. */
+void timers_try_to_renew(void);
+
 /* The program is about to set the action of `signal`, or to read it from a descriptor. */
 void timers_yield_signal(int signal);
 

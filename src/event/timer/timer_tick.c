@@ -10,6 +10,7 @@
 #include "event/timer/timer.h"
 #include "event/timer/timer_patrol.h"
 #include "event/timer/timer_record.h"
+#include "event/timer/timer_threads.h"
 #include "unwind/memory/safe_read.h"
 
 /* One stack is needed for each thread that is inside a tick. Only touched pages cost memory. */
@@ -118,6 +119,9 @@ static void take_in_handler(void *argument)
     }
     if (cpu_ticks > 0 || wall_ticks > 0)
         sample_and_rest(tick, thread, cpu_ticks, wall_ticks);
+    /* As many real ticks would go without a stack, again after each report. */
+    if (cpu_ticks_went_missing(thread))
+        timers_try_to_renew();
     timers_patrol();
 }
 

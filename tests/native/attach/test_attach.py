@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -79,7 +80,8 @@ def test_no_tick_interrupts_the_wait_that_a_thread_was_borrowed_from(host, event
         target.finish()
 
 
-@pytest.mark.parametrize("events", ["cpu=1ms,wall", "cpu=1ms,wall,signal=40"])
+@pytest.mark.parametrize("events", ["cpu=1ms,wall", "cpu=1ms,wall,signal=40",
+                                    "cpu=1ms,signal=40,timeout=30ms"])
 def test_a_tick_that_falls_due_during_a_slow_start_interrupts_no_wait(host, events):
     with started(host, program(host, "slow_start", "-rdynamic")) as target:
         target.wait_until_asleep()
@@ -87,6 +89,17 @@ def test_a_tick_that_falls_due_during_a_slow_start_interrupts_no_wait(host, even
             target.attach(events)
         assert min(target.holds_ms) > 40
         target.finish()
+
+
+def test_withheld_ticks_are_lost_only_once(host):
+    with started(host, program(host, "slow_start", "-rdynamic")) as target:
+        target.wait_until_asleep()
+        with target.attached("cpu=1ms,loop=50ms,file=part-%n.collapsed"):
+            time.sleep(0.2)
+            target.tell("w", reply="worked")
+        target.finish()
+    parts = [host.stacks(path.name) for path in host.directory.glob("part-*.collapsed")]
+    assert sum(part.through("work").total for part in parts) > 450_000_000
 
 
 def test_a_signal_that_waits_for_the_whole_process_is_left_to_any_thread(host):

@@ -193,6 +193,10 @@ def test_a_handler_may_chain_to_the_agents_with_one_argument(host, number):
     assert int(share(host, "chains_with_garbage", number).stdout) > 10
 
 
+def test_a_handler_that_chains_with_copies_of_its_arguments_is_sampled(host):
+    assert share(host, "chains_with_copies").stacks.through("burn").total == about(200)
+
+
 def test_ticks_do_no_harm_if_the_agents_handler_is_put_back_without_its_flags(host):
     profile = share(host, "puts_the_handler_back", signal.SIGPROF)
     assert profile.counters["sampling_signal_lost"] == 1

@@ -1,28 +1,48 @@
-/* The agent's start takes long here, as on a slow machine, so a tick is due when it returns. */
+/* The agent's start takes long here, as on a slow machine, so a tick is due when it returns.
+ * The program waits, and works for each byte of input. */
 #include <dlfcn.h>
-#include <poll.h>
 #include <pthread.h>
+#include <sys/epoll.h>
 
 #include "target.h"
 
 static __typeof__(&pthread_create) real_create;
+
+FRAME static void burn(clock_t ms)
+{
+    for (clock_t end = clock() + ms * CLOCKS_PER_SEC / 1000; clock() < end;)
+        for (int i = 0; i < 100000; i++)
+            keep(&i);
+}
 
 /* Only the agent calls this. */
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): each libc has its own
 int pthread_create(pthread_t *id, const pthread_attr_t *options, void *(*routine)(void *),
                    void *argument)
 {
-    for (clock_t end = clock() + CLOCKS_PER_SEC / 20; clock() < end;)
-        for (int i = 0; i < 100000; i++)
-            keep(&i);
-    return real_create(id, options, routine, argument);
+    int result = real_create(id, options, routine, argument);
+    burn(100);
+    return result;
+}
+
+FRAME static void work(void)
+{
+    burn(600);
+    say("worked");
 }
 
 int main(void)
 {
     *(void **)&real_create = dlsym(RTLD_NEXT, "pthread_create");
+    /* This stays at the front of the thread's queue. */
+    block(SIGPIPE);
+    raise(SIGPIPE);
+    struct epoll_event event = {.events = EPOLLIN};
+    int input = epoll_create1(0);
+    REQUIRE(epoll_ctl(input, EPOLL_CTL_ADD, STDIN_FILENO, &event) == 0);
     begin();
-    poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1);
+    for (char byte; epoll_wait(input, &event, 1, -1) == 1 && read(STDIN_FILENO, &byte, 1) == 1;)
+        work();
     REQUIRE(is_ending);
     return finish();
 }

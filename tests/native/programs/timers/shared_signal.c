@@ -34,6 +34,30 @@ FRAME void chains_with_garbage(void)
     printf("%d\n", calls);
 }
 
+static struct sigaction found_action;
+
+/* As a sanitizer does. */
+static void chain_with_copies(int number, siginfo_t *info, void *context)
+{
+    struct {
+        ucontext_t context;
+        char gap[64];
+        siginfo_t info;
+    } copies = {.info = *info};
+    memcpy(&copies.context, context, 512);
+    found_action.sa_sigaction(number, &copies.info, &copies.context);
+}
+
+FRAME void chains_with_copies(void)
+{
+    __typeof__(&sigaction) unhooked = dlsym(RTLD_DEFAULT, "sigaction");
+    struct sigaction action = {.sa_sigaction = chain_with_copies, .sa_flags = SA_SIGINFO};
+    mask_all_signals(SIG_BLOCK);
+    REQUIRE(unhooked(number_from("SIGNAL"), &action, &found_action) == 0);
+    mask_all_signals(SIG_UNBLOCK);
+    burn(200);
+}
+
 FRAME void *nothing(void *unused)
 {
     return unused;
@@ -121,6 +145,7 @@ FRAME void worker_with_a_tick_sets_tiny_stack(void)
     outlive_worker(30);
 }
 
-PLAY_ONE_OF(SCENARIO(chains_with_garbage), SCENARIO(puts_the_handler_back),
-            SCENARIO(accepts_in_order), SCENARIO(worker_accepts_its_own),
-            SCENARIO(worker_sets_tiny_stack), SCENARIO(worker_with_a_tick_sets_tiny_stack))
+PLAY_ONE_OF(SCENARIO(chains_with_garbage), SCENARIO(chains_with_copies),
+            SCENARIO(puts_the_handler_back), SCENARIO(accepts_in_order),
+            SCENARIO(worker_accepts_its_own), SCENARIO(worker_sets_tiny_stack),
+            SCENARIO(worker_with_a_tick_sets_tiny_stack))
