@@ -8,9 +8,16 @@
 
 static __typeof__(&pthread_create) real_create;
 
-FRAME static void burn(clock_t ms)
+static int64_t own_cpu_ms(void)
 {
-    for (clock_t end = clock() + ms * CLOCKS_PER_SEC / 1000; clock() < end;)
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+FRAME static void burn(int64_t ms)
+{
+    for (int64_t end = own_cpu_ms() + ms; own_cpu_ms() < end;)
         for (int i = 0; i < 100000; i++)
             keep(&i);
 }
