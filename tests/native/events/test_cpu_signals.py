@@ -80,7 +80,7 @@ def test_time_with_signals_blocked_is_reported_for_its_thread(host, scenario):
     lost = profile.stacks.ending("[unsampled]")
     assert sum(ns for stack, ns in lost.items() if "[deaf " in stack[0]) == about(200)
     assert profile.counters["cpu_unsampled_ns"] == lost.total
-    assert profile.stacks.total == about(310)
+    assert profile.stacks.total == about(int(profile.stdout))
 
 
 @pytest.mark.parametrize("command, callee", [("cpu=1ms", "[unsampled]"),

@@ -136,11 +136,19 @@ FRAME void *deaf(void *unused)
     return unused;
 }
 
+/* An emulator adds as much to the work as translating it takes. */
+static void print_cpu_ms_since(int64_t start_ns)
+{
+    printf("%d\n", (int)((clock_ns(CLOCK_PROCESS_CPUTIME_ID) - start_ns) / MS));
+}
+
 FRAME void blocks_in_a_thread(void)
 {
+    int64_t start_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     pthread_t thread = spawn(deaf, NULL);
     before();
     join(thread);
+    print_cpu_ms_since(start_ns);
 }
 
 FRAME void *born_deaf(void *unused)
@@ -157,9 +165,11 @@ FRAME void passes_on_a_full_mask(void)
 
 FRAME void blocks_for_a_while(void)
 {
+    int64_t start_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     before();
     deaf(NULL);
     mask_all_signals(SIG_UNBLOCK);
+    print_cpu_ms_since(start_ns);
 }
 
 static sigset_t work_with_all_blocked(void)
