@@ -77,6 +77,17 @@ static void *live_briefly(void *fd)
     return NULL;
 }
 
+/* With or without a profiler, a child cannot use a loader that was at work when it was forked. */
+static pthread_rwlock_t loader_against_fork = PTHREAD_RWLOCK_INITIALIZER;
+
+/* glibc loads libgcc_s for the first one. */
+static void cancel(pthread_t thread)
+{
+    pthread_rwlock_rdlock(&loader_against_fork);
+    REQUIRE(pthread_cancel(thread) == 0);
+    pthread_rwlock_unlock(&loader_against_fork);
+}
+
 static FRAME void start_and_cancel_threads(void)
 {
     int ends[2];
@@ -85,14 +96,12 @@ static FRAME void start_and_cancel_threads(void)
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
     REQUIRE(pthread_create(&cancelled, NULL, live_briefly, &ends[0]) == 0);
     REQUIRE(pthread_create(&finishing, NULL, live_briefly, NULL) == 0);
-    REQUIRE(pthread_join(finishing, NULL) == 0 && pthread_cancel(cancelled) == 0);
+    REQUIRE(pthread_join(finishing, NULL) == 0);
+    cancel(cancelled);
     REQUIRE(pthread_join(cancelled, &result) == 0 && result == PTHREAD_CANCELED);
     close(ends[0]);
     close(ends[1]);
 }
-
-/* With or without a profiler, a child cannot use a loader that was at work when it was forked. */
-static pthread_rwlock_t loader_against_fork = PTHREAD_RWLOCK_INITIALIZER;
 
 static FRAME void use_plugin(void)
 {
