@@ -5,6 +5,7 @@
 
 #include "event/socket/socket.h"
 #include "unwind/marks.h"
+#include "unwind/memory/safe_read.h"
 
 /* Offsets, flags and the size that a fortified call checks are words that only pass through. */
 typedef uintptr_t word;
@@ -78,7 +79,7 @@ static struct given_address address_received(long result, const void *from, cons
 
 static struct given_address address_in(long result, const struct msghdr *message)
 {
-    if (result < 0 && !socket_argument_is_readable(message, sizeof *message))
+    if (result < 0 && !bytes_are_readable(message, sizeof *message))
         return NO_ADDRESS;
     return (struct given_address){message->msg_name, message->msg_namelen};
 }

@@ -85,19 +85,11 @@ int socket_ends_read(const struct lane *lane, int fd, struct socket_ends *ends, 
     return 0;
 }
 
-bool socket_argument_is_readable(const void *start, size_t size)
-{
-    uintptr_t first = (uintptr_t)start;
-    uintptr_t last = first + size - 1;
-    return start && page_is_readable(first) &&
-           (first / SMALLEST_PAGE == last / SMALLEST_PAGE || page_is_readable(last));
-}
-
 static bool copy_given(struct given_address given, const struct socket_ends *ends,
                        struct socket_address *address)
 {
     socklen_t length = (socklen_t)min_u64(given.length, sizeof address->any);
-    if (length <= sizeof address->family || !socket_argument_is_readable(given.start, length))
+    if (length <= sizeof address->family || !bytes_are_readable(given.start, length))
         return false;
     *address = (struct socket_address){.length = length};
     memcpy(&address->any, given.start, length);

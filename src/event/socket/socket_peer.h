@@ -38,9 +38,6 @@ void socket_peer_forget(int fd);
 /* The peer's name as a text, or 0 without room. A given address counts before the remote end. */
 ref_t socket_peer(struct lane *lane, const struct socket_ends *ends, struct given_address given);
 
-/* Whether a load from the host's memory would succeed. `size` is at most a page. */
-bool socket_argument_is_readable(const void *start, size_t size);
-
 /* For the thread that controls the profile. */
 void socket_peers_learn_ports(void);
 void socket_peers_discard(void);

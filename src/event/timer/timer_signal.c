@@ -81,18 +81,14 @@ static bool are_in_signal_frame(const siginfo_t *info, const void *context)
            (uintptr_t)context > (uintptr_t)__builtin_frame_address(0);
 }
 
-static bool is_readable(const void *start, size_t size)
-{
-    return page_is_readable((uintptr_t)start) && page_is_readable((uintptr_t)start + size - 1);
-}
-
 /* A handler that learnt of this one from signal() chains to it with one argument, and the others
  * are then garbage. A sanitizer passes copies. */
 static void dispatch_in_handler(int signal, siginfo_t *info, void *context)
 {
     enum { REGISTERS_END = 512 }; /* in a context, on either CPU */
-    bool has_arguments = are_in_signal_frame(info, context) ||
-                         (is_readable(info, sizeof *info) && is_readable(context, REGISTERS_END));
+    bool has_arguments =
+        are_in_signal_frame(info, context) ||
+        (bytes_are_readable(info, sizeof *info) && bytes_are_readable(context, REGISTERS_END));
     if (has_arguments && signal_is_tick(info))
         tick_take(info, context);
     else

@@ -78,6 +78,14 @@ bool page_is_readable(uintptr_t address)
     return safe_read(&byte, page, sizeof byte);
 }
 
+bool bytes_are_readable(const void *start, size_t size)
+{
+    uintptr_t first = (uintptr_t)start;
+    uintptr_t last = first + size - 1;
+    return start && page_is_readable(first) &&
+           (first / SMALLEST_PAGE == last / SMALLEST_PAGE || page_is_readable(last));
+}
+
 bool page_is_mapped(uintptr_t address)
 {
     long result = -EINVAL; /* also the answer to an address that is not aligned to a real page */

@@ -16,6 +16,9 @@ bool safe_read(void *destination, uintptr_t address, size_t size);
 /* Whether a load from the page of `address` would have succeeded just now. */
 bool page_is_readable(uintptr_t address);
 
+/* The same for 1 to SMALLEST_PAGE bytes, which may lie on two pages. */
+bool bytes_are_readable(const void *start, size_t size);
+
 /* Whether anything is mapped there, even without permission to read it. */
 bool page_is_mapped(uintptr_t address);
 

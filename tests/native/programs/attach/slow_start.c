@@ -5,22 +5,9 @@
 #include <sys/epoll.h>
 
 #include "target.h"
+#include "timers/work.h"
 
 static __typeof__(&pthread_create) real_create;
-
-static int64_t own_cpu_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
-FRAME static void burn(int64_t ms)
-{
-    for (int64_t end = own_cpu_ms() + ms; own_cpu_ms() < end;)
-        for (int i = 0; i < 100000; i++)
-            keep(&i);
-}
 
 /* Only the agent calls this. */
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): each libc has its own
