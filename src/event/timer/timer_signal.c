@@ -184,7 +184,8 @@ void timer_signal_conceal(struct sigaction *action)
 
 static void await_delivery_to(pid_t tid)
 {
-    enum { LONGEST_DELIVERY_NS = NS_PER_MS };
+    /* Far more than one takes, as time stolen from a virtual CPU can pass for progress. */
+    enum { LONGEST_DELIVERY_NS = 20 * NS_PER_MS };
     if (tid != sys_gettid())
         task_await_progress(tid, LONGEST_DELIVERY_NS, deliveries_deadline_ns);
 }
