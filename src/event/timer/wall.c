@@ -10,9 +10,13 @@ enum {
     LOOKS_AT_A_RESTLESS_THREAD = 4,
     /* With many busy threads rounds get rarer and weigh more, and take this share of one CPU. */
     ROUND_SHARE = 10,
+    /* How often a last sight is doubted, and in how many places of the roster at most. */
+    FEWEST_ROUNDS_TO_A_DOUBT = 4,
+    MOST_DOUBTS_IN_A_ROUND = 4,
 };
 
-/* A thread whose CPU clock has not moved is where it was, so an idle one costs one system call. */
+/* A thread whose CPU clock has not moved is taken to be where it was, so an idle one mostly costs
+ * one system call. */
 struct last_sight {
     uint64_t cpu_ns;
     uint32_t generation;
@@ -107,6 +111,17 @@ static void make_round(const struct watch *watch, uint64_t now_ns, uint64_t tick
     }
 }
 
+/* In a virtual machine the kernel sets stolen time against what a thread has run, and a short run
+ * may leave no trace on its clock. So all sights are forgotten in turn. */
+static void doubt_sights(const struct watch *watch, uint64_t turn)
+{
+    uint64_t end = roster_end();
+    uint64_t stride = max_u64(FEWEST_ROUNDS_TO_A_DOUBT,
+                              (end + MOST_DOUBTS_IN_A_ROUND - 1) / MOST_DOUBTS_IN_A_ROUND);
+    for (uint64_t index = turn % stride; index < end; index += stride)
+        watch->sights[index].site = 0;
+}
+
 /* At a random moment of its interval, so that rounds cannot fall into step with the program. */
 static uint64_t time_of_round(const struct watch *watch, uint64_t start_ns, uint64_t round)
 {
@@ -117,7 +132,8 @@ static uint64_t time_of_round(const struct watch *watch, uint64_t start_ns, uint
 static void make_rounds(const struct watch *watch, uint64_t start_ns)
 {
     pid_t self = sys_gettid();
-    uint64_t rounds_done = 0;
+    uint64_t rounds_done = 0; /* with those that were skipped */
+    uint64_t turn = 0;
     uint64_t rested_ns = 0;
     while (is_on(watch)) {
         uint64_t now_ns = sys_monotonic_ns();
@@ -131,6 +147,7 @@ static void make_rounds(const struct watch *watch, uint64_t start_ns)
         uint64_t before_ns, after_ns;
         task_cpu_ns(self, &before_ns);
         timers_look_around();
+        doubt_sights(watch, turn++);
         make_round(watch, now_ns, rounds_due - rounds_done);
         task_cpu_ns(self, &after_ns);
         rounds_done = rounds_due;

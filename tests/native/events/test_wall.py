@@ -36,6 +36,13 @@ def test_thread_that_moves_on_is_not_shown_where_it_was(host):
         assert profile.stacks.through(name).total == pytest.approx(ns, rel=0.15)
 
 
+@sees_blocked
+def test_thread_that_moves_on_is_followed_although_its_clock_stands_still(host):
+    waited_ns = int(host.run(host.linked_program("timers/still_clock.c")).stdout)
+    assert host.stacks("out.collapsed").through("second", "nap").total == pytest.approx(
+        waited_ns, rel=0.15)
+
+
 def test_blocked_time_that_proc_hides_is_reported(host):
     profile = play(host, "wall=5ms", "as_other_user")
     lost = profile.stacks.ending("[unsampled]")

@@ -13,20 +13,14 @@
 #include <link.h>
 #include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "call_filter.h"
 #include "scenes.h"
 
 /* From the kernel's headers, which musl-gcc lacks. */
-struct instruction {
-    uint16_t code;
-    uint8_t if_true, if_false;
-    uint32_t operand;
-};
-
 struct question {
     uint64_t id;
     uint32_t pid, flags;
@@ -42,9 +36,7 @@ struct answer {
     uint32_t flags;
 };
 
-enum { LOAD = 0x20, SUBTRACT = 0x14, IF_AT_LEAST = 0x35, RETURN = 0x06 };
-enum { ADDRESS_LOW = 8, ALLOW = 0x7fff0000, ASK = 0x7fc00000 };
-enum { SET_FILTER = 1, WITH_LISTENER = 8, GO_AHEAD = 1, NUMBER_LIMIT = 512 };
+enum { GO_AHEAD = 1, NUMBER_LIMIT = 512 };
 #define RECEIVE (int)_IOWR('!', 0, struct question)
 #define SEND (int)_IOWR('!', 1, struct answer)
 
@@ -73,14 +65,7 @@ static int install_filter(void)
         {RETURN, 0, 0, ASK},
         {RETURN, 0, 0, ALLOW},
     };
-    struct {
-        uint16_t count;
-        struct instruction *instructions;
-    } filter = {sizeof instructions / sizeof *instructions, instructions};
-    REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    int listener = (int)syscall(SYS_seccomp, SET_FILTER, WITH_LISTENER, &filter);
-    REQUIRE(listener >= 0);
-    return listener;
+    return filter_calls(instructions, sizeof instructions / sizeof *instructions, WITH_LISTENER);
 }
 
 /* Shared with the children. */
