@@ -12,7 +12,11 @@
 #define TASK_DIRECTORY "/proc/self/task/"
 #define OWN_DIRECTORY "/proc/thread-self/"
 
-enum { LINE_SIZE = 256, PATH_SIZE = 64 };
+enum { LINE_SIZE = 256, STAT_SIZE = 512, PATH_SIZE = 64 };
+enum { AWAIT_STEP_NS = 200 * NS_PER_US };
+
+/* Numbered as in proc(5). */
+enum stat_field { STAT_NAME = 2, STAT_STATE = 3, STAT_FIRST_SP = 28, STAT_BLOCKED = 32 };
 
 uint32_t tasks_count(void)
 {
@@ -118,13 +122,13 @@ static char *append_number(char *path, int number)
     return end;
 }
 
-static ssize_t read_task_file(pid_t tid, const char *name, char line[LINE_SIZE])
+static ssize_t read_task_file(pid_t tid, const char *name, char *line, size_t size)
 {
     char path[PATH_SIZE] = TASK_DIRECTORY;
     char *end = append_number(path, tid);
     *end++ = '/';
     memcpy(end, name, strlen(name) + 1);
-    return sys_read_file(path, line, LINE_SIZE);
+    return sys_read_file(path, line, size);
 }
 
 /* The link first, as the fdinfo of an epoll descriptor can be very long. */
@@ -182,7 +186,7 @@ bool task_pending_signals(struct pending_signals *pending)
 void task_read_name(pid_t tid, char name[TASK_NAME_SIZE])
 {
     char line[LINE_SIZE] = {0};
-    ssize_t size = read_task_file(tid, "comm", line);
+    ssize_t size = read_task_file(tid, "comm", line, sizeof line);
     if (size <= 0 || size > TASK_NAME_SIZE)
         return;
     line[size - 1] = '\0';
@@ -199,14 +203,26 @@ static uintptr_t take_last_number(char *line)
     return parse_number(space + 1, 16);
 }
 
+/* Where the field begins, or an empty string. A name may hold spaces and parentheses. */
+static const char *find_field(const char *stat, enum stat_field wanted)
+{
+    enum stat_field field = STAT_NAME;
+    for (const char *at = strrchr(stat, ')'); at && *at; at++)
+        if (*at == ' ' && ++field == wanted)
+            return at + 1;
+    return "";
+}
+
 /* As ps shows it; X if the thread is gone. */
 static char state_letter(pid_t tid)
 {
-    char line[LINE_SIZE];
-    const char *name_end = read_task_file(tid, "stat", line) > 0 ? strrchr(line, ')') : NULL;
-    if (!name_end || !name_end[1])
+    char stat[LINE_SIZE];
+    if (read_task_file(tid, "stat", stat, sizeof stat) <= 0)
         return 'X';
-    return name_end[2];
+    const char *state = find_field(stat, STAT_STATE);
+    if (!*state)
+        return 'X';
+    return *state;
 }
 
 static enum task_state state_from_stat(pid_t tid)
@@ -226,12 +242,24 @@ static bool is_at_work(pid_t tid)
 
 void task_await_progress(pid_t tid, uint64_t cpu_ns, uint64_t deadline_ns)
 {
-    enum { STEP_NS = 200 * NS_PER_US };
     uint64_t first_ns, now_ns;
     task_cpu_ns(tid, &first_ns);
     while (is_at_work(tid) && task_cpu_ns(tid, &now_ns) && now_ns - first_ns < cpu_ns &&
            sys_monotonic_ns() < deadline_ns)
-        sys_sleep_ns(STEP_NS);
+        sys_sleep_ns(AWAIT_STEP_NS);
+}
+
+static bool blocks(pid_t tid, int signal)
+{
+    char stat[STAT_SIZE];
+    return read_task_file(tid, "stat", stat, sizeof stat) > 0 &&
+           (parse_number(find_field(stat, STAT_BLOCKED), 10) & SIGNAL_BIT(signal));
+}
+
+void task_await_unblocking(pid_t tid, int signal, uint64_t deadline_ns)
+{
+    while (blocks(tid, signal) && is_at_work(tid) && sys_monotonic_ns() < deadline_ns)
+        sys_sleep_ns(AWAIT_STEP_NS);
 }
 
 enum task_state task_look(pid_t tid, struct task_place *place)
@@ -239,7 +267,7 @@ enum task_state task_look(pid_t tid, struct task_place *place)
     char line[LINE_SIZE];
     *place = (struct task_place){0};
     /* Only root may open this file once a process has changed its user. */
-    if (read_task_file(tid, "syscall", line) <= 0)
+    if (read_task_file(tid, "syscall", line, sizeof line) <= 0)
         return state_from_stat(tid);
     if (line[0] == 'r')
         return TASK_RUNNING;
@@ -251,14 +279,10 @@ enum task_state task_look(pid_t tid, struct task_place *place)
 /* Where the kernel began the main thread's stack, or 0. */
 static uintptr_t first_stack_pointer(void)
 {
-    enum { STAT_SIZE = 512, FIELDS_AFTER_NAME = 26 };
-    char line[STAT_SIZE];
-    const char *at =
-        sys_read_file(OWN_DIRECTORY "stat", line, sizeof line) > 0 ? strrchr(line, ')') : NULL;
-    for (int fields = 0; at && *at; at++)
-        if (*at == ' ' && ++fields == FIELDS_AFTER_NAME)
-            return parse_number(at + 1, 10);
-    return 0;
+    char stat[STAT_SIZE];
+    if (sys_read_file(OWN_DIRECTORY "stat", stat, sizeof stat) <= 0)
+        return 0;
+    return parse_number(find_field(stat, STAT_FIRST_SP), 10);
 }
 
 /* A thread that looks at itself is seen inside its own read. Where it may not look, the program's

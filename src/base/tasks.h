@@ -60,4 +60,7 @@ enum task_state task_look(pid_t tid, struct task_place *place);
 /* Waits until another thread has used `cpu_ns` more, sleeps or is gone, or until the deadline. */
 void task_await_progress(pid_t tid, uint64_t cpu_ns, uint64_t deadline_ns);
 
+/* Likewise, until it no longer blocks the signal, which is not a real-time one. */
+void task_await_unblocking(pid_t tid, int signal, uint64_t deadline_ns);
+
 #endif

@@ -21,6 +21,13 @@ static void *spin(void *unused)
     return unused;
 }
 
+static void *spin_with_a_signal_blocked(void *unused)
+{
+    sys_block_signals(SIGNAL_BIT(SIGUSR1));
+    prctl(PR_SET_NAME, "a) S 1 (b");
+    return spin(unused);
+}
+
 static void *sleep_until_woken(void *unused)
 {
     other = sys_gettid();
@@ -72,10 +79,23 @@ START_TEST(the_deadline_ends_the_wait)
 }
 END_TEST
 
+START_TEST(a_running_thread_is_awaited_only_while_it_blocks_the_signal)
+{
+    pthread_t thread = start_other(spin_with_a_signal_blocked);
+    task_await_unblocking(other, SIGUSR2, SYS_NO_DEADLINE);
+    uint64_t deadline_ns = sys_monotonic_ns() + (uint64_t)20 * NS_PER_MS;
+    task_await_unblocking(other, SIGUSR1, deadline_ns);
+    ck_assert_uint_ge(sys_monotonic_ns(), deadline_ns);
+    end_spinning(thread);
+}
+END_TEST
+
 START_TEST(a_thread_that_sleeps_or_has_ended_is_not_awaited)
 {
     struct task_place place;
+    sys_block_signals(SIGNAL_BIT(SIGUSR1));
     pthread_t thread = start_other(sleep_until_woken);
+    task_await_unblocking(other, SIGUSR1, SYS_NO_DEADLINE);
     task_await_progress(other, UINT64_MAX, SYS_NO_DEADLINE);
     ck_assert_int_eq(task_look(other, &place), TASK_BLOCKED);
     is_woken = true;
@@ -119,6 +139,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, pending_signals_are_told_by_queue_after_any_number_of_groups);
     tcase_add_test(tests, a_process_that_has_changed_its_user_is_not_taken_for_an_emulated_one);
     tcase_add_test(tests, a_running_thread_is_awaited_until_it_has_used_the_time);
+    tcase_add_test(tests, a_running_thread_is_awaited_only_while_it_blocks_the_signal);
     tcase_add_test(tests, the_deadline_ends_the_wait);
     tcase_add_test(tests, a_thread_that_sleeps_or_has_ended_is_not_awaited);
 }

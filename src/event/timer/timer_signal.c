@@ -182,12 +182,15 @@ void timer_signal_conceal(struct sigaction *action)
     memset(&action->sa_mask, 0, sizeof(uint64_t));
 }
 
+/* A little progress brings a tick that was on its way to its delivery. The clock cannot tell that
+ * this is over, as time stolen from a virtual CPU may pass for progress. The mask can: qemu-user
+ * blocks SIGSEGV during a delivery, and never while it runs the program. */
 static void await_delivery_to(pid_t tid)
 {
-    /* Far more than one takes, as time stolen from a virtual CPU can pass for progress. */
-    enum { LONGEST_DELIVERY_NS = 20 * NS_PER_MS };
-    if (tid != sys_gettid())
-        task_await_progress(tid, LONGEST_DELIVERY_NS, deliveries_deadline_ns);
+    if (tid == sys_gettid())
+        return;
+    task_await_progress(tid, NS_PER_MS, deliveries_deadline_ns);
+    task_await_unblocking(tid, SIGSEGV, deliveries_deadline_ns);
 }
 
 /* qemu-user reads a handler's address twice while it delivers a signal, with no lock. If the action

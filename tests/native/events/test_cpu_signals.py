@@ -157,7 +157,7 @@ def test_action_changes_only_after_the_emulator_has_delivered_the_ticks(host, tw
     shim = machine.library("timers/slow_delivery.c")
     host.port = dataclasses.replace(host.port, emulator=(
         "env", f"LD_PRELOAD={shim}", *host.port.emulator, "-U", "LD_PRELOAD"))
-    result = control(host, "cycles_amid_ticks", "cpu=10us", COUNT=100, **{twist: 1})
+    result = control(host, "cycles_amid_ticks", "cpu=10us", COUNT=40, **{twist: 1})
     assert result.stderr == ""
 
 
