@@ -5,8 +5,7 @@ import time
 import pytest
 
 from harness import Stacks
-
-MS = 1_000_000
+from timing import MS
 
 
 def play(host, command, scenario):

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from harness import Stacks, needs_debian_binaries
+from timing import MS, profile_of_scenario
 
-MS = 1_000_000
 few_timers = pytest.mark.not_on("aarch64", reason="qemu-user has 32 timers and slow threads")
 
 
@@ -74,7 +74,7 @@ def test_thread_from_a_librarys_constructor_is_found_at_dlsym(host):
 
 
 def test_thread_that_was_never_found_is_reported(host):
-    profile = play(host, "cpu", "unhooked_unnoticed")
+    profile = profile_of_scenario(host, "cpu", host.program("timers/threads.c"), "unhooked_unnoticed")
     assert profile.stacks.total == pytest.approx(300 * MS, abs=50 * MS)
     assert profile.counters["cpu_unsampled_ns"] == profile.stacks[("[unsampled]",)] > 200 * MS
 

@@ -8,21 +8,16 @@ import subprocess
 import pytest
 
 from harness import PORTS, PROGRAMS, Host, needs_debian_binaries, needs_exec
+from timing import MS, about, profile_of_scenario
 
-MS = 1_000_000
 
-
-def play(host, scenario, command="cpu=1ms", **options):
-    return host.profile(command, host.program("timers/signals.c"), scenario, **options)
+def play(host, scenario, command="cpu=1ms"):
+    return profile_of_scenario(host, command, host.program("timers/signals.c"), scenario)
 
 
 def control(host, scenario, command, **env):
     return host.run(host.linked_program("timers/control.c"), scenario,
                     env={"COMMAND": command, **env})
-
-
-def about(ms):
-    return pytest.approx(ms * MS, abs=25 * MS)
 
 
 def test_programs_own_sigprof_timer_is_undisturbed(host):
@@ -184,8 +179,8 @@ def test_signal_hides_the_agents_handler_during_a_profile(host):
 
 def share(host, scenario, number=signal.SIGURG):
     command = "cpu=1ms" if number == signal.SIGURG else f"cpu=1ms,signal={number:d}"
-    return host.profile(command, host.program("timers/shared_signal.c"), scenario,
-                        env={"SIGNAL": int(number)})
+    return profile_of_scenario(host, command, host.program("timers/shared_signal.c"), scenario,
+                               env={"SIGNAL": int(number)})
 
 
 @pytest.mark.parametrize("number", [signal.SIGURG, signal.SIGPROF])

@@ -1,7 +1,8 @@
 """The wall event, and the manners of the agent's own threads."""
 import pytest
 
-MS = 1_000_000
+from timing import MS
+
 sees_blocked = pytest.mark.not_on("aarch64", reason="/proc shows where qemu itself is blocked")
 
 

@@ -5,7 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "work.h"
+#include "scenario.h"
 
 static atomic_bool is_done;
 
@@ -131,6 +131,7 @@ static void try_start(void)
 
 FRAME void with_sigurg_and_sigprof_taken(void)
 {
+    rehearse();
     signal(SIGURG, ignore);
     signal(SIGPROF, ignore);
     try_start();
@@ -204,11 +205,14 @@ FRAME void with_few_timers(void)
 
 FRAME void resumes(void)
 {
-    try_start();
+    rehearse();
+    REQUIRE(profiler_start(getenv("COMMAND")) == 0);
+    measured();
     REQUIRE(profiler_stop() == 0);
     not_measured();
     REQUIRE(profiler_execute("resume", NULL, NULL) == 0);
     measured();
+    REQUIRE(profiler_stop() == 0);
 }
 
 /* The first profile's timeout must not stop the second. */

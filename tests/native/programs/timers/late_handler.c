@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <hookprof.h>
 
-#include "work.h"
+#include "scenario.h"
 
 static int (*real_sigaction)(int, const struct sigaction *, struct sigaction *);
 static bool is_lying_in_wait;
@@ -37,6 +37,7 @@ int main(int argc, char **argv)
 {
     REQUIRE(argc == 2);
     *(void **)&real_sigaction = dlsym(RTLD_NEXT, "sigaction");
+    rehearse();
     refuses = strcmp(argv[1], "refused") == 0;
     is_lying_in_wait = strcmp(argv[1], "start") == 0;
     refuses_to_read = strcmp(argv[1], "unreadable") == 0;

@@ -3,7 +3,7 @@
 #include <sched.h>
 #include <sys/syscall.h>
 
-#include "work.h"
+#include "scenario.h"
 
 static void *volatile early, *volatile late;
 

@@ -2,7 +2,7 @@
 #include <dlfcn.h>
 #include <sys/syscall.h>
 
-#include "work.h"
+#include "scenario.h"
 
 static sighandler_t found;
 static volatile sig_atomic_t calls;

@@ -9,8 +9,7 @@
 #include <sys/signalfd.h>
 #include <sys/time.h>
 
-#include "hookprof.h"
-#include "work.h"
+#include "scenario.h"
 
 static atomic_int received;
 
@@ -224,12 +223,10 @@ FRAME void reads_any_in_another_thread(void)
 
 FRAME void reads_any_from_before_the_start(void)
 {
-    __typeof__(&profiler_start) start = dlsym(RTLD_DEFAULT, "profiler_start");
-    __typeof__(&profiler_stop) stop = dlsym(RTLD_DEFAULT, "profiler_stop");
-    REQUIRE(stop() == 0);
+    REQUIRE(OF_AGENT(profiler_stop)() == 0);
     sigset_t all = work_with_all_blocked();
     int fd = signalfd(-1, &all, 0);
-    REQUIRE(start(getenv("HOOKPROF_COMMAND")) == 0);
+    REQUIRE(OF_AGENT(profiler_start)(getenv("HOOKPROF_COMMAND")) == 0);
     read_last_signal(&fd);
 }
 
@@ -274,8 +271,7 @@ static void list_slowly(void *context, struct profiler_stack *stack)
 FRAME void has_slow_samples(void)
 {
     static const struct profiler_runtime slow = {sizeof slow, .list_frames = list_slowly};
-    __typeof__(&profiler_add_runtime) add = dlsym(RTLD_DEFAULT, "profiler_add_runtime");
-    REQUIRE(add(&slow) == 0);
+    REQUIRE(OF_AGENT(profiler_add_runtime)(&slow) == 0);
     after();
     printf("%d\n", received);
 }

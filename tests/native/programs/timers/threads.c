@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <sys/resource.h>
 
-#include "work.h"
+#include "scenario.h"
 
 static sem_t done;
 static atomic_bool is_done;

@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
-#include "work.h"
+#include "scenario.h"
 
 enum { WAIT_MS = 600 };
 

@@ -23,12 +23,17 @@ static inline int64_t clock_ns(clockid_t clock)
     return now.tv_sec * 1000 * MS + now.tv_nsec;
 }
 
+/* Reads the CPU clock seldom. Each read lets the scheduler end a time slice between two of the
+ * kernel's ticks, and on a busy machine the thread could then miss ten of them in a row. */
 static __attribute__((unused)) FRAME void burn(int64_t ms)
 {
     int64_t end = clock_ns(CLOCK_THREAD_CPUTIME_ID) + ms * MS;
-    while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < end)
-        for (int i = 0; i < 100000; i++)
-            keep(&i);
+    for (int64_t left; (left = end - clock_ns(CLOCK_THREAD_CPUTIME_ID)) > 0;) {
+        int64_t earliest_end = clock_ns(CLOCK_MONOTONIC) + left;
+        while (clock_ns(CLOCK_MONOTONIC) < earliest_end)
+            for (int i = 0; i < 100000; i++)
+                keep(&i);
+    }
 }
 
 /* Fails on EINTR. */
@@ -79,30 +84,5 @@ static inline int count_entries(const char *path)
     closedir(directory);
     return count;
 }
-
-struct scenario {
-    const char *name;
-    void (*play)(void);
-};
-
-#define SCENARIO(name) \
-    {                  \
-#name, name    \
-    }
-
-/* Defines main, which plays the scenario that its argument names. */
-#define PLAY_ONE_OF(...)                                        \
-    int main(int argc, char **argv)                             \
-    {                                                           \
-        static const struct scenario all[] = {__VA_ARGS__};     \
-        REQUIRE(argc == 2);                                     \
-        for (size_t i = 0; i < sizeof all / sizeof *all; i++) { \
-            if (strcmp(all[i].name, argv[1]) == 0) {            \
-                all[i].play();                                  \
-                return 0;                                       \
-            }                                                   \
-        }                                                       \
-        return 2;                                               \
-    }
 
 #endif
