@@ -1,4 +1,4 @@
-/* The books of CPU time when a timer's first signal is put off. */
+/* The books of CPU time when a timer's first signal is put off, and when samples are slow. */
 #include "event/timer/cpu.h"
 #include "event/timer/timer.h"
 #include "support/unit.h"
@@ -21,7 +21,39 @@ START_TEST(the_first_signal_stands_for_every_tick_that_was_due_before_it)
 }
 END_TEST
 
+START_TEST(one_slow_sample_is_followed_by_no_rest)
+{
+    timer_settings.period_ns = NS_PER_MS;
+    struct timed_thread thread = {0};
+    for (int i = 0; i < 3; i++) {
+        ck_assert(cpu_note_ticks(&thread, 100));
+        cpu_rest_after(&thread, (uint64_t)15 * NS_PER_MS);
+        ck_assert(cpu_note_ticks(&thread, 1));
+    }
+}
+END_TEST
+
+START_TEST(slow_samples_take_a_quarter_of_the_time_even_between_quick_ones)
+{
+    enum { SLOW_MS = 12, RUN_MS = 10000 };
+    timer_settings.period_ns = NS_PER_MS;
+    struct timed_thread thread = {0};
+    uint64_t samples = 0, spent_ms = 0;
+    for (uint64_t sample_ms = 0; thread.ticks_signalled < RUN_MS; spent_ms += sample_ms) {
+        bool is_sampled = cpu_note_ticks(&thread, 1 + sample_ms);
+        sample_ms = is_sampled && samples++ % (uint64_t)_i == 0 ? SLOW_MS : 0;
+        if (is_sampled)
+            cpu_rest_after(&thread, sample_ms * NS_PER_MS);
+    }
+    ck_assert_uint_ge(spent_ms, RUN_MS / 4 - SLOW_MS);
+    ck_assert_uint_le(spent_ms, RUN_MS / 4 + 16 + SLOW_MS);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, one_slow_sample_is_followed_by_no_rest);
+    tcase_add_loop_test(tests, slow_samples_take_a_quarter_of_the_time_even_between_quick_ones, 1,
+                        4);
     tcase_add_loop_test(tests, the_first_signal_stands_for_every_tick_that_was_due_before_it, 0, 2);
 }

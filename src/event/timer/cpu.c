@@ -5,8 +5,9 @@
 #include "event/timer/timer_record.h"
 
 enum { UNEXPLAINED_NS = 20 * NS_PER_MS };
-/* Samples may take about one part in this many of a thread's time. */
-enum { SAMPLING_SHARE = 4 };
+/* Samples may take about one part in this many of a thread's time, and save up for a burst. A lone
+ * slow one, on cold tables or a stalled virtual CPU, then costs those after it no stack. */
+enum { SAMPLING_SHARE = 4, SAMPLING_BURST_NS = 16 * NS_PER_MS };
 
 static struct {
     uint64_t explained_ns; /* how far the process's clock is covered by settled time */
@@ -39,7 +40,7 @@ uint64_t cpu_restart_ticks(struct timed_thread *thread, uint64_t quiet_ns)
     thread->first_tick_ns = thread->settled_ns + delay_ns;
     thread->ticks_signalled = quiet_ticks;
     thread->ticks_counted = 0;
-    thread->rests_until_tick = 0;
+    thread->samples_paid_at_tick = 0;
     return delay_ns + quiet_ticks * period_ns;
 }
 
@@ -52,9 +53,15 @@ static uint64_t count_up_to(struct timed_thread *thread, uint64_t ticks)
     return 0;
 }
 
+static uint64_t ticks_to_pay_for(uint64_t sample_ns)
+{
+    return SAMPLING_SHARE * sample_ns / timer_settings.period_ns;
+}
+
 bool cpu_note_ticks(struct timed_thread *thread, uint64_t ticks)
 {
-    return atomic_fetch_add(&thread->ticks_signalled, ticks) + ticks >= thread->rests_until_tick;
+    uint64_t signalled = atomic_fetch_add(&thread->ticks_signalled, ticks) + ticks;
+    return signalled + ticks_to_pay_for(SAMPLING_BURST_NS) >= thread->samples_paid_at_tick;
 }
 
 /* The timer was set just after its clock was read, so it may be one behind. */
@@ -72,8 +79,8 @@ uint64_t cpu_claim_ticks(struct timed_thread *thread)
 
 void cpu_rest_after(struct timed_thread *thread, uint64_t sample_ns)
 {
-    thread->rests_until_tick =
-        thread->ticks_signalled + SAMPLING_SHARE * sample_ns / timer_settings.period_ns;
+    thread->samples_paid_at_tick = max_u64(thread->samples_paid_at_tick, thread->ticks_signalled) +
+                                   ticks_to_pay_for(sample_ns);
 }
 
 static uint64_t next_tick_ns(const struct timed_thread *thread)

@@ -39,7 +39,7 @@ struct timed_thread {
 
     _Atomic uint64_t ticks_signalled;
     _Atomic uint64_t ticks_counted;
-    _Atomic uint64_t rests_until_tick; /* among those signalled; it takes no sample before */
+    _Atomic uint64_t samples_paid_at_tick; /* among those signalled; it rests while far off */
     /* Wall ticks that found it running, and wait for the stack of its next signal. */
     _Atomic uint64_t wall_ticks_owed;
 };
