@@ -5,7 +5,7 @@
 #include <sys/epoll.h>
 
 #include "target.h"
-#include "timers/work.h"
+#include "work.h"
 
 static __typeof__(&pthread_create) real_create;
 

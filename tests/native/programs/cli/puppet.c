@@ -4,10 +4,9 @@
 #include <stdint.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "fixture.h"
+#include "work.h"
 
 static volatile sig_atomic_t signals_caught;
 
@@ -28,18 +27,9 @@ FRAME static void churn(long size)
     free(block);
 }
 
-static long cpu_milliseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 FRAME static void spin(long milliseconds)
 {
-    for (long end = cpu_milliseconds() + milliseconds; cpu_milliseconds() < end;)
-        for (int i = 0; i < 100000; i++)
-            keep(&i);
+    burn(milliseconds);
 }
 
 FRAME static void warm_up(long milliseconds)

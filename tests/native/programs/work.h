@@ -1,6 +1,6 @@
 /* Work that is measured in CPU time, so that a loaded machine changes no result. */
-#ifndef TIMERS_WORK_H
-#define TIMERS_WORK_H
+#ifndef WORK_H
+#define WORK_H
 
 #include <dirent.h>
 #include <pthread.h>
