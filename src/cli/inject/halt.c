@@ -109,30 +109,63 @@ static bool tick_is_deliverable(pid_t tid)
     return false;
 }
 
-/* Runs the thread until it is about to take a signal. Returns that signal, unless it is a tick. */
-static int intercept_tick(struct halt halt)
+/* A thread that has gone counts as stopped for good. */
+static struct stop run_to_next_stop(int request, pid_t tid, int signal)
 {
-    struct stop stop = {0};
-    siginfo_t info = {0};
-    tracee_request(PTRACE_CONT, halt.tid, 0, 0);
-    /* The kernel drops a tick whose timer has gone, and only a stopped thread can be let go. */
-    if (tracee_wait(halt.tid, sys_monotonic_ns() + NS_PER_SECOND, &stop) == -ETIMEDOUT) {
-        tracee_request(PTRACE_INTERRUPT, halt.tid, 0, 0);
-        tracee_wait(halt.tid, UINT64_MAX, &stop);
-    }
-    tracee_request(PTRACE_GETSIGINFO, halt.tid, 0, (uintptr_t)&info);
-    if (signal_is_tick(&info))
-        return 0;
-    bool has_failed;
-    if (stop.kind == STOP_INTERRUPT || only_tracing_woke_it(&halt.status, &stop))
-        undo_failure(&halt, NULL, &has_failed);
-    return stop.signal;
+    struct stop stop = {.kind = STOP_JOB_CONTROL};
+    tracee_request(request, tid, 0, (uint64_t)signal);
+    tracee_wait(tid, UINT64_MAX, &stop);
+    return stop;
 }
 
-/* Its handler would make the call that the stop has interrupted fail with EINTR. The agent misses
- * the tick, and counts its time as unsampled. */
+/* Letting a thread go from the entry of a call would fail the call as a stop does, with nobody left
+ * to undo that. */
+static struct stop interrupt_call_at_entry(struct halt halt)
+{
+    struct cpu_context entry;
+    bool has_failed;
+    cpu_capture(halt.tid, NULL, &entry);
+    tracee_request(PTRACE_INTERRUPT, halt.tid, 0, 0);
+    struct stop stop = run_to_next_stop(PTRACE_CONT, halt.tid, 0);
+    if (stop.kind == STOP_INTERRUPT)
+        undo_failure(&halt, &entry, &has_failed);
+    return stop;
+}
+
+/* Passes `signal` on, and runs the thread until it is about to take another, which is struck out if
+ * it is a tick. The kernel drops a tick whose timer has gone, and the call then comes first. */
+static struct stop step_toward_tick(const struct halt *halt, int signal)
+{
+    struct stop stop = run_to_next_stop(PTRACE_SYSCALL, halt->tid, signal);
+    if (stop.kind == STOP_SYSTEM_CALL)
+        return interrupt_call_at_entry(*halt);
+    siginfo_t info = {0};
+    tracee_request(PTRACE_GETSIGINFO, halt->tid, 0, (uintptr_t)&info);
+    if (signal_is_tick(&info))
+        stop.signal = 0;
+    return stop;
+}
+
+/* After a stop signal or a handler of the program's, the call's fate is not our doing. */
+static bool goes_unnoticed(const struct halt *halt, const struct stop *stop)
+{
+    return stop->kind != STOP_JOB_CONTROL &&
+           (!stop->signal || only_tracing_woke_it(&halt->status, stop));
+}
+
+static bool is_about_to_repeat(const struct system_call *call)
+{
+    return wait_is_interrupted(call) ||
+           (call->number != NO_SYSTEM_CALL && call->result == RESTART_ALWAYS);
+}
+
+/* A tick's handler would make the call that the stop has interrupted fail with EINTR. The agent
+ * misses the tick, and counts its time as unsampled. */
 void halt_release(const struct halt *halt)
 {
-    int signal = tick_is_deliverable(halt->tid) ? intercept_tick(*halt) : 0;
-    tracee_request(PTRACE_DETACH, halt->tid, 0, (uint64_t)signal);
+    struct stop stop = {.kind = STOP_INTERRUPT};
+    int steps = is_about_to_repeat(&halt->context.call) ? SIGNALS_TO_PEEK_AT : 0;
+    while (steps-- > 0 && goes_unnoticed(halt, &stop) && tick_is_deliverable(halt->tid))
+        stop = step_toward_tick(halt, stop.signal);
+    tracee_request(PTRACE_DETACH, halt->tid, 0, (uint64_t)stop.signal);
 }

@@ -87,7 +87,8 @@ def test_a_tick_that_falls_due_during_a_slow_start_interrupts_no_wait(host, even
         target.wait_until_asleep()
         for _ in range(3):
             target.attach(events)
-        assert min(target.holds_ms) > 40
+        # The last command's tick is dropped by the kernel, and must not be waited for.
+        assert 40 < min(target.holds_ms) < 1000
         target.finish()
 
 

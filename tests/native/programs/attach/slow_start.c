@@ -15,6 +15,7 @@ int pthread_create(pthread_t *id, const pthread_attr_t *options, void *(*routine
                    void *argument)
 {
     int result = real_create(id, options, routine, argument);
+    raise(SIGHUP); /* is ignored, and comes up before the tick */
     burn(100);
     return result;
 }
@@ -31,6 +32,7 @@ int main(void)
     /* This stays at the front of the thread's queue. */
     block(SIGPIPE);
     raise(SIGPIPE);
+    handle(SIGHUP, SIG_IGN);
     struct epoll_event event = {.events = EPOLLIN};
     int input = epoll_create1(0);
     REQUIRE(epoll_ctl(input, EPOLL_CTL_ADD, STDIN_FILENO, &event) == 0);
