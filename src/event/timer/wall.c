@@ -10,7 +10,7 @@ enum {
     LOOKS_AT_A_RESTLESS_THREAD = 4,
     /* With many busy threads rounds get rarer and weigh more, and take this share of one CPU. */
     ROUND_SHARE = 10,
-    /* How often a last sight is doubted, and in how many places of the roster at most. */
+    /* How often a last sight is doubted, and for how many threads on average at most. */
     FEWEST_ROUNDS_TO_A_DOUBT = 4,
     MOST_DOUBTS_IN_A_ROUND = 4,
 };
@@ -116,8 +116,7 @@ static void make_round(const struct watch *watch, uint64_t now_ns, uint64_t tick
 static void doubt_sights(const struct watch *watch, uint64_t turn)
 {
     uint64_t end = roster_end();
-    uint64_t stride = max_u64(FEWEST_ROUNDS_TO_A_DOUBT,
-                              (end + MOST_DOUBTS_IN_A_ROUND - 1) / MOST_DOUBTS_IN_A_ROUND);
+    uint64_t stride = max_u64(FEWEST_ROUNDS_TO_A_DOUBT, roster_count() / MOST_DOUBTS_IN_A_ROUND);
     for (uint64_t index = turn % stride; index < end; index += stride)
         watch->sights[index].site = 0;
 }

@@ -27,10 +27,31 @@ FRAME void second(void)
     nap(600);
 }
 
+static pthread_barrier_t gathering;
+
+static void *gather(void *unused)
+{
+    pthread_barrier_wait(&gathering);
+    return unused;
+}
+
+/* Threads that have gone must not make the rest wait longer for their turn. */
+static void have_many_threads(void)
+{
+    enum { COUNT = 1000 };
+    static pthread_t threads[COUNT];
+    pthread_barrier_init(&gathering, NULL, COUNT);
+    for (int i = 0; i < COUNT; i++)
+        threads[i] = spawn(gather, NULL);
+    for (int i = 0; i < COUNT; i++)
+        join(threads[i]);
+}
+
 int main(void)
 {
     stop_thread_clocks();
     REQUIRE(profiler_start("wall=5ms,file=out.collapsed") == 0);
+    have_many_threads();
     first();
     int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
     second();
