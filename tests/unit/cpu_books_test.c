@@ -50,8 +50,26 @@ START_TEST(slow_samples_take_a_quarter_of_the_time_even_between_quick_ones)
 }
 END_TEST
 
+START_TEST(samples_that_take_part_of_a_period_keep_to_a_quarter_too)
+{
+    enum { PERIOD_NS = 10 * NS_PER_MS, SAMPLE_NS = 4900 * NS_PER_US, TICKS = 980 };
+    timer_settings.period_ns = PERIOD_NS;
+    struct timed_thread thread = {0};
+    int samples = 0;
+    for (int i = 0; i < TICKS; i++) {
+        if (cpu_note_ticks(&thread, 1)) {
+            cpu_rest_after(&thread, SAMPLE_NS);
+            samples++;
+        }
+    }
+    ck_assert_int_ge(samples, 500);
+    ck_assert_int_le(samples, 504);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, samples_that_take_part_of_a_period_keep_to_a_quarter_too);
     tcase_add_test(tests, one_slow_sample_is_followed_by_no_rest);
     tcase_add_loop_test(tests, slow_samples_take_a_quarter_of_the_time_even_between_quick_ones, 1,
                         4);

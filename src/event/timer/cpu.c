@@ -40,7 +40,7 @@ uint64_t cpu_restart_ticks(struct timed_thread *thread, uint64_t quiet_ns)
     thread->first_tick_ns = thread->settled_ns + delay_ns;
     thread->ticks_signalled = quiet_ticks;
     thread->ticks_counted = 0;
-    thread->samples_paid_at_tick = 0;
+    thread->samples_paid_ns = 0;
     return delay_ns + quiet_ticks * period_ns;
 }
 
@@ -53,15 +53,15 @@ static uint64_t count_up_to(struct timed_thread *thread, uint64_t ticks)
     return 0;
 }
 
-static uint64_t ticks_to_pay_for(uint64_t sample_ns)
+static uint64_t signalled_ns(const struct timed_thread *thread)
 {
-    return SAMPLING_SHARE * sample_ns / timer_settings.period_ns;
+    return thread->ticks_signalled * timer_settings.period_ns;
 }
 
 bool cpu_note_ticks(struct timed_thread *thread, uint64_t ticks)
 {
-    uint64_t signalled = atomic_fetch_add(&thread->ticks_signalled, ticks) + ticks;
-    return signalled + ticks_to_pay_for(SAMPLING_BURST_NS) >= thread->samples_paid_at_tick;
+    thread->ticks_signalled += ticks;
+    return signalled_ns(thread) + SAMPLING_SHARE * SAMPLING_BURST_NS >= thread->samples_paid_ns;
 }
 
 /* The timer was set just after its clock was read, so it may be one behind. */
@@ -79,8 +79,8 @@ uint64_t cpu_claim_ticks(struct timed_thread *thread)
 
 void cpu_rest_after(struct timed_thread *thread, uint64_t sample_ns)
 {
-    thread->samples_paid_at_tick = max_u64(thread->samples_paid_at_tick, thread->ticks_signalled) +
-                                   ticks_to_pay_for(sample_ns);
+    thread->samples_paid_ns =
+        max_u64(thread->samples_paid_ns, signalled_ns(thread)) + SAMPLING_SHARE * sample_ns;
 }
 
 static uint64_t next_tick_ns(const struct timed_thread *thread)

@@ -39,7 +39,7 @@ struct timed_thread {
 
     _Atomic uint64_t ticks_signalled;
     _Atomic uint64_t ticks_counted;
-    _Atomic uint64_t samples_paid_at_tick; /* among those signalled; it rests while far off */
+    _Atomic uint64_t samples_paid_ns; /* in signalled time; it rests while that is far off */
     /* Wall ticks that found it running, and wait for the stack of its next signal. */
     _Atomic uint64_t wall_ticks_owed;
 };
