@@ -78,7 +78,7 @@ def benchmark(port, *options):
 
 
 @pytest.mark.parametrize("event, requests, tolerance", [
-    ("natsock=0", 10000, 0.001), ("natsock", 40000, 0.1)])
+    ("natsock=0", 10000, 0.001), ("natsock", 150000, 0.1)])
 def test_socket_bytes_agree_with_redis(host, event, requests, tolerance):
     with redis(host, event) as port:
         benchmark(port, "-t", "set,get", "-d", "1000", "-n", str(requests))
@@ -95,7 +95,9 @@ def test_socket_bytes_agree_with_redis(host, event, requests, tolerance):
 def test_the_live_heap_grows_as_redis_says_it_does(host):
     with redis(host, "nativemem") as port:
         before = redis_figures(port)["used_memory"]
-        benchmark(port, "-t", "set", "-d", "1000", "-n", "300000", "-r", "100000000", "-P", "50")
+        # Redis counts whole size classes, so the values fill theirs. At the widest mean it takes
+        # this many bytes for the tolerance to be five standard errors.
+        benchmark(port, "-t", "set", "-d", "4088", "-n", "320000", "-r", "100000000", "-P", "50")
         growth = redis_figures(port)["used_memory"] - before
     assert report(host, "view=live").through("aeMain").total == pytest.approx(growth, rel=0.1)
 
