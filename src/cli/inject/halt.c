@@ -118,16 +118,29 @@ static struct stop run_to_next_stop(int request, pid_t tid, int signal)
     return stop;
 }
 
+/* The kernel looks at an interrupted call only on its way to a signal or to this kind of stop. */
+static struct stop run_to_interrupt(pid_t tid)
+{
+    tracee_request(PTRACE_INTERRUPT, tid, 0, 0);
+    return run_to_next_stop(PTRACE_CONT, tid, 0);
+}
+
+static bool handler_is_due(pid_t tid)
+{
+    struct thread_status status;
+    return thread_read_status(tid, &status) == 0 && !tick_is_deliverable(tid) &&
+           (status.pending_signals & status.caught_signals & ~status.blocked_signals);
+}
+
 /* Letting a thread go from the entry of a call would fail the call as a stop does, with nobody left
- * to undo that. */
+ * to undo that. A failure that the program's own signal has earned stays. */
 static struct stop interrupt_call_at_entry(struct halt halt)
 {
     struct cpu_context entry;
     bool has_failed;
     cpu_capture(halt.tid, NULL, &entry);
-    tracee_request(PTRACE_INTERRUPT, halt.tid, 0, 0);
-    struct stop stop = run_to_next_stop(PTRACE_CONT, halt.tid, 0);
-    if (stop.kind == STOP_INTERRUPT)
+    struct stop stop = run_to_interrupt(halt.tid);
+    if (stop.kind == STOP_INTERRUPT && !handler_is_due(halt.tid))
         undo_failure(&halt, &entry, &has_failed);
     return stop;
 }
@@ -147,10 +160,12 @@ static struct stop step_toward_tick(const struct halt *halt, int signal)
 }
 
 /* After a stop signal or a handler of the program's, the call's fate is not our doing. */
-static bool goes_unnoticed(const struct halt *halt, const struct stop *stop)
+static bool goes_unnoticed(pid_t tid, const struct stop *stop)
 {
+    struct thread_status status;
     return stop->kind != STOP_JOB_CONTROL &&
-           (!stop->signal || only_tracing_woke_it(&halt->status, stop));
+           (!stop->signal ||
+            (thread_read_status(tid, &status) == 0 && only_tracing_woke_it(&status, stop)));
 }
 
 static bool is_about_to_repeat(const struct system_call *call)
@@ -159,13 +174,25 @@ static bool is_about_to_repeat(const struct system_call *call)
            (call->number != NO_SYSTEM_CALL && call->result == RESTART_ALWAYS);
 }
 
+/* Returns the signal that the thread is then about to take, or 0. It begins at an interrupt, or a
+ * tick that another thread flushed meanwhile would leave the kernel's restart code as the result.
+ */
+static int withhold_ticks(const struct halt *halt)
+{
+    struct stop stop = run_to_interrupt(halt->tid);
+    for (int steps = 0; steps < SIGNALS_TO_PEEK_AT; steps++) {
+        if (!goes_unnoticed(halt->tid, &stop) || !tick_is_deliverable(halt->tid))
+            break;
+        stop = step_toward_tick(halt, stop.signal);
+    }
+    return stop.signal;
+}
+
 /* A tick's handler would make the call that the stop has interrupted fail with EINTR. The agent
  * misses the tick, and counts its time as unsampled. */
 void halt_release(const struct halt *halt)
 {
-    struct stop stop = {.kind = STOP_INTERRUPT};
-    int steps = is_about_to_repeat(&halt->context.call) ? SIGNALS_TO_PEEK_AT : 0;
-    while (steps-- > 0 && goes_unnoticed(halt, &stop) && tick_is_deliverable(halt->tid))
-        stop = step_toward_tick(halt, stop.signal);
-    tracee_request(PTRACE_DETACH, halt->tid, 0, (uint64_t)stop.signal);
+    bool is_at_risk = is_about_to_repeat(&halt->context.call) && tick_is_deliverable(halt->tid);
+    int signal = is_at_risk ? withhold_ticks(halt) : 0;
+    tracee_request(PTRACE_DETACH, halt->tid, 0, (uint64_t)signal);
 }

@@ -85,6 +85,8 @@ static void read_status_line(char *name, void *context)
         status->ignored_signals = strtoull(value, NULL, 16);
     else if (strcmp(name, "SigCgt") == 0)
         status->caught_signals = strtoull(value, NULL, 16);
+    else if (strcmp(name, "SigPnd") == 0 || strcmp(name, "ShdPnd") == 0)
+        status->pending_signals |= strtoull(value, NULL, 16);
     else if (strcmp(name, "voluntary_ctxt_switches") == 0)
         status->sleeps = strtoull(value, NULL, 10);
 }

@@ -21,6 +21,7 @@ struct thread_status {
     uint64_t blocked_signals; /* see signal_bit */
     uint64_t ignored_signals;
     uint64_t caught_signals;
+    uint64_t pending_signals; /* for it, or for any thread */
     uint64_t sleeps; /* how often it has given up the CPU of its own accord, stops included */
 };
 

@@ -92,6 +92,18 @@ def test_a_tick_that_falls_due_during_a_slow_start_interrupts_no_wait(host, even
         target.finish()
 
 
+@pytest.mark.parametrize("delay_ms", [25, 55])
+def test_a_tick_may_vanish_while_it_is_being_withheld(host, delay_ms):
+    """strace makes each ptrace call take 10 ms, so that the flush falls between two of them."""
+    slowly = ["strace", "-f", "-o", "/dev/null", "-e", "trace=ptrace", "-e",
+              "inject=ptrace:delay_enter=10000"]
+    with started(host, program(host, "slow_start", "-rdynamic"),
+                 env={"FLUSH_AFTER_MS": delay_ms}) as target:
+        target.wait_until_asleep()
+        target.attach("cpu=1ms,wall", command=[*slowly, host.command])
+        target.finish()
+
+
 def test_withheld_ticks_are_lost_only_once(host):
     with started(host, program(host, "slow_start", "-rdynamic")) as target:
         target.wait_until_asleep()
