@@ -36,10 +36,9 @@ struct plan {
     uint32_t shift;
     pid_t process;
     uint64_t start_ns;
-    uint64_t keeper_start_ns; /* later, if the threads have stepped aside */
-    uint64_t end_ns;          /* or SYS_NO_DEADLINE */
-    uint64_t loop_ns;         /* or 0 */
-    uint64_t wall_ns;         /* or 0 */
+    uint64_t end_ns;  /* or SYS_NO_DEADLINE */
+    uint64_t loop_ns; /* or 0 */
+    uint64_t wall_ns; /* or 0 */
     sigset_t program_mask;
 };
 
@@ -95,7 +94,7 @@ static void *watch_wall(void *argument)
 {
     const struct plan *plan = argument;
     introduce("hookprof-wall");
-    wall_watch(&shift, plan->shift, plan->wall_ns, plan->keeper_start_ns);
+    wall_watch(&shift, plan->shift, plan->wall_ns);
     return NULL;
 }
 
@@ -205,7 +204,6 @@ static void start_keeper(void)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     next_plan.program_mask = before;
     next_plan.process = sys_getpid();
-    next_plan.keeper_start_ns = sys_monotonic_ns();
     pthread_t keeper;
     last_keeper = 0;
     keepers++;

@@ -44,15 +44,6 @@ uint64_t cpu_restart_ticks(struct timed_thread *thread, uint64_t quiet_ns)
     return delay_ns + quiet_ticks * period_ns;
 }
 
-static uint64_t count_up_to(struct timed_thread *thread, uint64_t ticks)
-{
-    uint64_t counted = thread->ticks_counted;
-    while (counted < ticks)
-        if (atomic_compare_exchange_weak(&thread->ticks_counted, &counted, ticks))
-            return ticks - counted;
-    return 0;
-}
-
 static uint64_t signalled_ns(const struct timed_thread *thread)
 {
     return thread->ticks_signalled * timer_settings.period_ns;
@@ -72,7 +63,7 @@ bool cpu_ticks_went_missing(const struct timed_thread *thread)
 
 uint64_t cpu_claim_ticks(struct timed_thread *thread)
 {
-    uint64_t fresh = count_up_to(thread, thread->ticks_signalled);
+    uint64_t fresh = raise_count(&thread->ticks_counted, thread->ticks_signalled);
     books.ticks_since += fresh;
     return fresh;
 }
@@ -92,7 +83,8 @@ static uint64_t count_ticks_due(struct timed_thread *thread, uint64_t now_ns)
 {
     if (now_ns < thread->first_tick_ns)
         return 0;
-    return count_up_to(thread, (now_ns - thread->first_tick_ns) / timer_settings.period_ns + 1);
+    return raise_count(&thread->ticks_counted,
+                       (now_ns - thread->first_tick_ns) / timer_settings.period_ns + 1);
 }
 
 static void explain_up_to(struct timed_thread *thread, uint64_t cpu_ns)

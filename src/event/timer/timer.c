@@ -111,8 +111,10 @@ static void start(const struct command *command)
 static void settle_wall(void)
 {
     /* As with CPU time, what the next signal is about to fetch is no loss yet. */
-    uint64_t allowed = 2 + CPU_GRACE_FOR_REPORT.each_ns / timer_settings.wall_interval_ns;
+    uint64_t late_rounds = CPU_GRACE_FOR_REPORT.each_ns / timer_settings.wall_interval_ns;
+    uint64_t allowed = 2 + late_rounds;
     for (EACH_TIMED_THREAD(thread)) {
+        timers_record_missed_rounds(thread, 1 + late_rounds);
         uint64_t owed = thread->wall_ticks_owed;
         if (owed > allowed || thread->timer == NO_TIMER)
             timers_record_wall_ticks_owed(thread);

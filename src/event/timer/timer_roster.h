@@ -42,7 +42,18 @@ struct timed_thread {
     _Atomic uint64_t samples_paid_ns; /* in signalled time; it rests while that is far off */
     /* Wall ticks that found it running, and wait for the stack of its next signal. */
     _Atomic uint64_t wall_ticks_owed;
+    _Atomic uint64_t wall_rounds_claimed; /* of all that the clock has had */
 };
+
+/* Claims what lies between one of a thread's counts and `due`. Returns how much that was. */
+static inline uint64_t raise_count(_Atomic uint64_t *count, uint64_t due)
+{
+    uint64_t counted = *count;
+    while (counted < due)
+        if (atomic_compare_exchange_weak(count, &counted, due))
+            return due - counted;
+    return 0;
+}
 
 /* Returns 0 or -ENOMEM. */
 int roster_init(void);

@@ -11,6 +11,7 @@
 #include "event/timer/timer_record.h"
 #include "event/timer/timer_signal.h"
 #include "event/timer/timer_tick.h"
+#include "event/timer/wall_rounds.h"
 
 static _Atomic pid_t running_in;
 static pthread_key_t farewell_key;
@@ -100,6 +101,17 @@ void timers_record_wall_ticks_owed(struct timed_thread *thread)
         record_unsampled(thread, take_wall_ticks_owed(thread));
 }
 
+void timers_record_missed_rounds(struct timed_thread *thread, uint64_t allowed)
+{
+    uint64_t interval_ns = timer_settings.wall_interval_ns;
+    if (!interval_ns || thread->role == ROLE_AGENT)
+        return;
+    uint64_t now_ns = sys_monotonic_ns();
+    if (wall_rounds_unclaimed(thread, interval_ns, now_ns) > allowed)
+        record_unsampled(thread, (struct ticks){EVENT_WALL, ACTIVITY_NONE,
+                                                wall_claim_rounds(thread, interval_ns, now_ns)});
+}
+
 void timers_dismiss(struct timed_thread *thread)
 {
     cpu_settle(thread, NULL);
@@ -110,6 +122,7 @@ void timers_dismiss(struct timed_thread *thread)
 static void dismiss_self(struct timed_thread *thread)
 {
     record_own_name();
+    timers_record_missed_rounds(thread, 0);
     if (thread->timer == NO_TIMER || roster_holder_blocks(timer_signal())) {
         timers_dismiss(thread);
         return;

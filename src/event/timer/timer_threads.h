@@ -52,5 +52,7 @@ void timers_dismiss(struct timed_thread *thread);
 
 /* Without a stack. */
 void timers_record_wall_ticks_owed(struct timed_thread *thread);
+/* Likewise the rounds that wall's thread is late for, if they are more than `allowed`. */
+void timers_record_missed_rounds(struct timed_thread *thread, uint64_t allowed);
 
 #endif

@@ -4,13 +4,14 @@
 #include "base/tasks.h"
 #include "event/timer/timer_patrol.h"
 #include "event/timer/timer_record.h"
+#include "event/timer/wall_rounds.h"
 #include "recording/names.h"
 
 enum {
     LOOKS_AT_A_RESTLESS_THREAD = 4,
     /* With many busy threads rounds get rarer and weigh more, and take this share of one CPU. */
     ROUND_SHARE = 10,
-    /* How often a last sight is doubted, and for how many threads on average at most. */
+    /* How often a last sight is doubted, and for about how many threads at most. */
     FEWEST_ROUNDS_TO_A_DOUBT = 4,
     MOST_DOUBTS_IN_A_ROUND = 4,
 };
@@ -57,15 +58,16 @@ static struct site_entry *find_blocked_site(struct lane *lane, pid_t tid, struct
     return site;
 }
 
-static void look_at(const struct watch *watch, struct lane *lane, uint32_t index, uint64_t count)
+static void look_at(const struct watch *watch, struct lane *lane, uint32_t index, uint64_t now_ns)
 {
     struct timed_thread *thread = roster_at(index);
     struct last_sight *last = &watch->sights[index];
-    struct ticks ticks = {EVENT_WALL, ACTIVITY_BLOCKED, count};
     uint32_t generation = thread->generation;
     pid_t tid = thread->tid;
+    struct ticks ticks = {EVENT_WALL, ACTIVITY_BLOCKED,
+                          wall_claim_rounds(thread, watch->interval_ns, now_ns)};
     uint64_t cpu_ns;
-    if (!tid || !task_cpu_ns(tid, &cpu_ns))
+    if (!tid || thread->tid != tid || ticks.count == 0 || !task_cpu_ns(tid, &cpu_ns))
         return;
     if (last->site && last->generation == generation && last->cpu_ns == cpu_ns) {
         lane_count(lane, COUNTER_SAMPLES_TOTAL, 1);
@@ -75,7 +77,7 @@ static void look_at(const struct watch *watch, struct lane *lane, uint32_t index
     struct task_place place;
     enum task_state state = task_look(tid, &place);
     if (state == TASK_RUNNING && thread->tid == tid)
-        thread->wall_ticks_owed += count;
+        thread->wall_ticks_owed += ticks.count;
     if (state != TASK_BLOCKED)
         return;
     struct site_entry *site = NULL;
@@ -93,20 +95,18 @@ static void look_at(const struct watch *watch, struct lane *lane, uint32_t index
         record_unsampled(thread, ticks);
 }
 
-static void make_round(const struct watch *watch, uint64_t now_ns, uint64_t ticks)
+static void make_round(const struct watch *watch, uint64_t now_ns)
 {
     for (uint32_t index = 1; index < roster_end() && is_on(watch); index++) {
         const struct timed_thread *thread = roster_at(index);
-        uint64_t joined_ns = thread->joined_ns;
-        if (!thread->tid || thread->role == ROLE_AGENT || joined_ns > now_ns)
+        if (!thread->tid || thread->role == ROLE_AGENT)
             continue;
         struct lane *lane = sample_begin();
         if (!lane)
             continue;
         /* Checked with the lane held, which keeps the recording that the sights refer to. */
         if (is_on(watch))
-            look_at(watch, lane, index,
-                    min_u64(ticks, 1 + (now_ns - joined_ns) / watch->interval_ns));
+            look_at(watch, lane, index, now_ns);
         lane_leave(lane);
     }
 }
@@ -121,36 +121,24 @@ static void doubt_sights(const struct watch *watch, uint64_t turn)
         watch->sights[index].site = 0;
 }
 
-/* At a random moment of its interval, so that rounds cannot fall into step with the program. */
-static uint64_t time_of_round(const struct watch *watch, uint64_t start_ns, uint64_t round)
-{
-    return start_ns + round * watch->interval_ns +
-           hash_word(hash_seed(start_ns), round) % watch->interval_ns;
-}
-
-static void make_rounds(const struct watch *watch, uint64_t start_ns)
+static void make_rounds(const struct watch *watch)
 {
     pid_t self = sys_gettid();
-    uint64_t rounds_done = 0; /* with those that were skipped */
-    uint64_t turn = 0;
-    uint64_t rested_ns = 0;
-    while (is_on(watch)) {
+    uint64_t due_ns = wall_next_round_ns(watch->interval_ns, sys_monotonic_ns());
+    for (uint64_t turn = 0; is_on(watch);) {
         uint64_t now_ns = sys_monotonic_ns();
-        uint64_t due_ns = max_u64(time_of_round(watch, start_ns, rounds_done), rested_ns);
         if (now_ns < due_ns) {
             sys_wait_while(watch->shift, watch->own_shift, due_ns);
             continue;
         }
-        uint64_t current = (now_ns - start_ns) / watch->interval_ns;
-        uint64_t rounds_due = current + (time_of_round(watch, start_ns, current) <= now_ns);
         uint64_t before_ns, after_ns;
         task_cpu_ns(self, &before_ns);
         timers_look_around();
         doubt_sights(watch, turn++);
-        make_round(watch, now_ns, rounds_due - rounds_done);
+        make_round(watch, now_ns);
         task_cpu_ns(self, &after_ns);
-        rounds_done = rounds_due;
-        rested_ns = now_ns + (after_ns - before_ns) * ROUND_SHARE;
+        due_ns = max_u64(wall_next_round_ns(watch->interval_ns, now_ns),
+                         now_ns + (after_ns - before_ns) * ROUND_SHARE);
     }
 }
 
@@ -162,8 +150,7 @@ static void leave_descriptors(void)
     SYS_CALL(CALL_CLOSE_RANGE, 0, UINT32_MAX, AFTER_UNSHARING);
 }
 
-void wall_watch(const _Atomic uint32_t *shift, uint32_t own_shift, uint64_t interval_ns,
-                uint64_t start_ns)
+void wall_watch(const _Atomic uint32_t *shift, uint32_t own_shift, uint64_t interval_ns)
 {
     const size_t size = ROSTER_CAPACITY * sizeof(struct last_sight);
     leave_descriptors();
@@ -172,6 +159,6 @@ void wall_watch(const _Atomic uint32_t *shift, uint32_t own_shift, uint64_t inte
         count_event(COUNTER_HELPER_THREADS_FAILED, 1);
         return;
     }
-    make_rounds(&watch, start_ns);
+    make_rounds(&watch);
     sys_unmap(watch.sights, size);
 }

@@ -12,7 +12,6 @@
 
 /* All that the calling thread does, for as long as `*shift` is `own_shift`; sys_wake on `shift`
  * tells it of a change. It leaves the process's table of descriptors for good. */
-void wall_watch(const _Atomic uint32_t *shift, uint32_t own_shift, uint64_t interval_ns,
-                uint64_t start_ns);
+void wall_watch(const _Atomic uint32_t *shift, uint32_t own_shift, uint64_t interval_ns);
 
 #endif

@@ -66,8 +66,13 @@ def test_child_of_fork_is_watched_too(host):
 
 
 def test_child_of_an_unseen_fork_says_that_it_has_no_thread(host):
-    child = int(play(host, "wall", "forks_unseen").stdout)
-    assert host.counters(f"out.{child}.metrics")["helper_threads_failed"] == 1
+    waited_ns, child = map(int, play(host, "wall=5ms", "forks_unseen").stdout.split()[1:])
+    stacks, counters = host.stacks(f"out.{child}.collapsed"), host.counters(f"out.{child}.metrics")
+    assert counters["helper_threads_failed"] == 1
+    # No round is made, so one thread's time is settled at its end and the other's by the report.
+    assert stacks[("timed", "[unsampled]")] >= waited_ns - 10 * MS
+    assert stacks[("[unsampled]",)] >= waited_ns - 10 * MS
+    assert counters["wall_unsampled_ns"] == stacks.total
 
 
 def test_looking_takes_none_of_the_programs_descriptors(host):

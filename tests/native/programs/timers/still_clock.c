@@ -50,8 +50,9 @@ static void have_many_threads(void)
 int main(void)
 {
     stop_thread_clocks();
-    REQUIRE(profiler_start("wall=5ms,file=out.collapsed") == 0);
+    REQUIRE(profiler_start("cpu") == 0);
     have_many_threads();
+    REQUIRE(profiler_stop() == 0 && profiler_start("wall=5ms,file=out.collapsed") == 0);
     first();
     int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
     second();

@@ -126,8 +126,10 @@ FRAME void forks_unseen(void)
 {
     __typeof__(&fork) unhooked = dlsym(RTLD_DEFAULT, "fork");
     pid_t child = unhooked();
-    if (child == 0)
+    if (child == 0) {
+        join(spawn(timed, &(struct scenario)SCENARIO(in_sleep)));
         exit(0);
+    }
     printf("%d\n", child);
     reap(child);
 }
