@@ -1,6 +1,7 @@
 """The wall event, and the manners of the agent's own threads."""
 import pytest
 
+from harness import parse_counters
 from timing import MS
 
 sees_blocked = pytest.mark.not_on("aarch64", reason="/proc shows where qemu itself is blocked")
@@ -66,7 +67,8 @@ def test_child_of_fork_is_watched_too(host):
 
 
 def test_child_of_an_unseen_fork_says_that_it_has_no_thread(host):
-    waited_ns, child = map(int, play(host, "wall=5ms", "forks_unseen").stdout.split()[1:])
+    said = parse_counters(play(host, "wall=5ms", "forks_unseen").stdout)
+    child, waited_ns = said["child"], said["in_sleep"]
     stacks, counters = host.stacks(f"out.{child}.collapsed"), host.counters(f"out.{child}.metrics")
     assert counters["helper_threads_failed"] == 1
     # No round is made, so one thread's time is settled at its end and the other's by the report.

@@ -130,7 +130,7 @@ FRAME void forks_unseen(void)
         join(spawn(timed, &(struct scenario)SCENARIO(in_sleep)));
         exit(0);
     }
-    printf("%d\n", child);
+    printf("child %d\n", child);
     reap(child);
 }
 
