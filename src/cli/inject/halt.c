@@ -174,9 +174,8 @@ static bool is_about_to_repeat(const struct system_call *call)
            (call->number != NO_SYSTEM_CALL && call->result == RESTART_ALWAYS);
 }
 
-/* Returns the signal that the thread is then about to take, or 0. It begins at an interrupt, or a
- * tick that another thread flushed meanwhile would leave the kernel's restart code as the result.
- */
+/* Returns the signal that the thread is then about to take, or 0. Without the interrupt, a tick
+ * that another thread flushes meanwhile would leave the kernel's restart code as the result. */
 static int withhold_ticks(const struct halt *halt)
 {
     struct stop stop = run_to_interrupt(halt->tid);

@@ -13,8 +13,7 @@ uint64_t wall_next_round_ns(uint64_t interval_ns, uint64_t now_ns);
 uint64_t wall_rounds_unclaimed(const struct timed_thread *thread, uint64_t interval_ns,
                                uint64_t now_ns);
 
-/* Returns how many there were. Without the lock, that holds only if the entry has kept its thread.
- */
+/* Returns how many there were. Without the lock, check that the entry has kept its thread. */
 uint64_t wall_claim_rounds(struct timed_thread *thread, uint64_t interval_ns, uint64_t now_ns);
 
 #endif

@@ -67,10 +67,15 @@ def test_child_of_fork_is_watched_too(host):
 
 
 def test_child_of_an_unseen_fork_says_that_it_has_no_thread(host):
-    said = parse_counters(play(host, "wall=5ms", "forks_unseen").stdout)
+    child = parse_counters(play(host, "wall", "forks_unseen").stdout)["child"]
+    assert host.counters(f"out.{child}.metrics")["helper_threads_failed"] == 1
+
+
+@pytest.mark.not_on("aarch64", reason="qemu-user can hang when a forked child makes a thread")
+def test_time_that_no_round_has_seen_is_reported(host):
+    said = parse_counters(play(host, "wall=5ms", "waits_unwatched").stdout)
     child, waited_ns = said["child"], said["in_sleep"]
     stacks, counters = host.stacks(f"out.{child}.collapsed"), host.counters(f"out.{child}.metrics")
-    assert counters["helper_threads_failed"] == 1
     # No round is made, so one thread's time is settled at its end and the other's by the report.
     assert stacks[("timed", "[unsampled]")] >= waited_ns - 10 * MS
     assert stacks[("[unsampled]",)] >= waited_ns - 10 * MS

@@ -116,7 +116,7 @@ class Target:
         self.process.stdin.close()
         self.process.wait(timeout=60)
         stdout, stderr = self.process.stdout.read(), self.process.stderr.read()
-        assert (self.process.returncode, stderr) == (0, "")
+        assert (self.process.returncode, stderr) == (0, ""), f"{self.process.returncode}: {stderr}"
         assert stdout.endswith("unharmed\n")
         return stdout
 

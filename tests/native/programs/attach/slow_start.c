@@ -67,6 +67,8 @@ int main(void)
     begin();
     for (char byte; epoll_wait(input, &event, 1, -1) == 1 && read(STDIN_FILENO, &byte, 1) == 1;)
         work();
+    if (!is_ending)
+        perror("epoll_wait");
     REQUIRE(is_ending);
     return finish();
 }

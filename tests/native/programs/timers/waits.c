@@ -122,18 +122,28 @@ FRAME void awaits_sigterm(void)
     REQUIRE(sigwait(&term, &number) == 0);
 }
 
-FRAME void forks_unseen(void)
+static void fork_unseen(bool child_waits)
 {
     __typeof__(&fork) unhooked = dlsym(RTLD_DEFAULT, "fork");
     pid_t child = unhooked();
-    if (child == 0) {
+    if (child == 0 && child_waits)
         join(spawn(timed, &(struct scenario)SCENARIO(in_sleep)));
+    if (child == 0)
         exit(0);
-    }
     printf("child %d\n", child);
     reap(child);
 }
 
+FRAME void forks_unseen(void)
+{
+    fork_unseen(false);
+}
+
+FRAME void waits_unwatched(void)
+{
+    fork_unseen(true);
+}
+
 PLAY_ONE_OF(SCENARIO(every_way), SCENARIO(one_then_another), SCENARIO(as_other_user),
             SCENARIO(expects_lowest_descriptor), SCENARIO(ends_by_pthread_exit),
-            SCENARIO(awaits_sigterm), SCENARIO(forks_unseen))
+            SCENARIO(awaits_sigterm), SCENARIO(forks_unseen), SCENARIO(waits_unwatched))
