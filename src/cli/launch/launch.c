@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -142,31 +143,42 @@ static void execute(struct arena *arena, const char *path, char *const *words,
     execve(shell.items[0], shell.items, environment);
 }
 
-pid_t launch(struct arena *arena, const char *path, char *const *words, char *const *environment,
-             const struct relay *relay, struct error *error)
+int launch_hold(struct arena *arena, const char *path, char *const *words, char *const *environment,
+                const struct relay *relay, struct held_child *child, struct error *error)
 {
-    int verdict[2];
-    if (pipe2(verdict, O_CLOEXEC) < 0)
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(error, -errno, "cannot run '%s'", words[0]);
-    pid_t child = fork();
+    *child = (struct held_child){.pid = fork(), .fd = ends[0], .name = words[0]};
     int failure = errno;
-    if (child == 0) {
+    if (child->pid == 0) {
+        close(ends[0]);
+        recv(ends[1], &(char){0}, 1, 0);
         relay_restore(relay);
         execute(arena, path, words, environment);
         failure = errno;
-        sys_write_all(verdict[1], &failure, sizeof failure);
+        sys_write_all(ends[1], &failure, sizeof failure);
         _exit(EXIT_FAILURE);
     }
-    close(verdict[1]);
-    bool has_failed = child < 0 || read(verdict[0], &failure, sizeof failure) == sizeof failure;
-    close(verdict[0]);
-    if (!has_failed)
-        return child;
-    if (child > 0)
-        waitpid(child, NULL, 0);
-    if (failure == ENOENT)
-        return fail(error, -ENOENT, "cannot run '%s': its loader is missing", words[0]);
+    close(ends[1]);
+    if (child->pid > 0)
+        return 0;
+    close(ends[0]);
     return fail_errno(error, -failure, "cannot run '%s'", words[0]);
+}
+
+int launch_release(const struct held_child *child, struct error *error)
+{
+    int failure;
+    send(child->fd, "", 1, MSG_NOSIGNAL);
+    bool has_failed = read(child->fd, &failure, sizeof failure) == sizeof failure;
+    close(child->fd);
+    if (!has_failed)
+        return 0;
+    waitpid(child->pid, NULL, 0);
+    if (failure == ENOENT)
+        return fail(error, -ENOENT, "cannot run '%s': its loader is missing", child->name);
+    return fail_errno(error, -failure, "cannot run '%s'", child->name);
 }
 
 void launch_let_go_of_descriptors(const struct outputs *outputs)

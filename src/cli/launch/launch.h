@@ -10,9 +10,17 @@
 int launch_environment(struct arena *arena, const struct executable *executable,
                        const char *command_text, char ***environment, struct error *error);
 
-/* Returns the child's pid once it runs the program, or a negative errno. */
-pid_t launch(struct arena *arena, const char *path, char *const *words, char *const *environment,
-             const struct relay *relay, struct error *error);
+/* A child that waits, with all signals blocked, to run the program. */
+struct held_child {
+    pid_t pid;
+    int fd;
+    const char *name;
+};
+
+/* Both return 0 or a negative errno; the second once the child runs the program. */
+int launch_hold(struct arena *arena, const char *path, char *const *words, char *const *environment,
+                const struct relay *relay, struct held_child *child, struct error *error);
+int launch_release(const struct held_child *child, struct error *error);
 
 /* Closes our copies of what the program inherited, but for standard error and the outputs, so that
  * the other end of a pipe sees when the program closes it. */

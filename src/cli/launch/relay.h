@@ -26,7 +26,8 @@ int relay_open(struct relay *relay, struct error *error);
 /* In the child: puts back the mask and dispositions that the command was started with. */
 void relay_restore(const struct relay *relay);
 
-/* In the parent. */
+/* In the parent, before the child runs the program: a signal that the group got earlier is passed
+ * on, and so may arrive twice. */
 void relay_begin(struct relay *relay, pid_t child);
 
 /* True once the child has ended; `*status` is then as from waitpid. */

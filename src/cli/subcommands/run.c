@@ -52,12 +52,26 @@ static int prepare(struct run *run)
     return relay_open(&run->relay, &error) < 0 ? give_up(&error, STATUS_FAILED) : STATUS_OK;
 }
 
+/* Returns the program's pid, or a negative errno. */
+static pid_t start(struct run *run, struct error *error)
+{
+    struct held_child child;
+    int result = launch_hold(run->arguments->arena, run->program, run->arguments->operands.items,
+                             run->environment, &run->relay, &child, error);
+    if (result < 0)
+        return result;
+    launch_let_go_of_descriptors(&run->outputs);
+    relay_begin(&run->relay, child.pid);
+    result = launch_release(&child, error);
+    if (result < 0)
+        relay_close(&run->relay);
+    return result < 0 ? result : child.pid;
+}
+
 /* Returns the program's status, as from waitpid. */
 static int watch(struct run *run, pid_t child)
 {
     run->session.main_pid = child;
-    launch_let_go_of_descriptors(&run->outputs);
-    relay_begin(&run->relay, child);
     session_raise_descriptor_limit();
     /* This is a quarter of a short report. The program has the same to load, so we miss nothing. */
     if (run->will_load_demangler)
@@ -105,8 +119,7 @@ static int perform(const struct arguments *arguments)
     if (refusal != STATUS_OK)
         return refusal;
     struct error error;
-    pid_t child = launch(arguments->arena, run.program, arguments->operands.items, run.environment,
-                         &run.relay, &error);
+    pid_t child = start(&run, &error);
     if (child < 0)
         return give_up(&error, child == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
     int status = watch(&run, child);

@@ -71,6 +71,16 @@ def test_a_signal_reaches_the_program_exactly_once(stage, send):
     assert puppet.ask("caught") == 6
 
 
+@needs_debian_binaries
+def test_the_program_starts_only_once_signals_can_be_told_apart(host):
+    """strace holds up each of the command's forks. The program lists its parent's children."""
+    slowly = ["strace", "-o", "/dev/null", "-e", "trace=clone,fork", "-e",
+              "inject=clone,fork:delay_enter=200000"]
+    script = 'read -r pids < /proc/$PPID/task/$PPID/children; echo "$pids"'
+    result = host.run(*slowly, host.command, "run", *EXACT, "--", "sh", "-c", script)
+    assert len(result.stdout.split()) == 2
+
+
 def test_ctrl_c_on_a_terminal_leaves_a_whole_profile(host, stage):
     ours, theirs = pty.openpty()
     with open(ours, "wb", buffering=0) as keyboard, open(theirs) as terminal:
