@@ -7,6 +7,7 @@
 #include "agent/notice.h"
 #include "agent/opening.h"
 #include "base/sys.h"
+#include "base/time_namespace.h"
 #include "event/sources.h"
 #include "hook/patcher.h"
 #include "recording/lane.h"
@@ -39,6 +40,7 @@ static void keep_hooks_of_stopped_profile(void)
 
 static int hook_for(const struct command *command, bool is_new_profile, struct error *error)
 {
+    time_namespace_follow();
     int result = sources_prepare(command, error);
     if (result == 0 && hooking_apply(command, HOOKS_ALL, is_new_profile) < 0) {
         keep_hooks_of_stopped_profile();
@@ -179,8 +181,10 @@ void session_restart_in_child(bool is_in_sample)
     struct command *command = &session.command;
     bool has_reader = command->collector[0] || command->recording_fd < 0;
     command->recording_fd = -1;
+    if (!atomic_exchange(&session.is_running, false) || !has_reader)
+        return;
+    time_namespace_follow();
     struct error error;
-    if (atomic_exchange(&session.is_running, false) && has_reader &&
-        recording_open(command, &recording, &error) == 0)
+    if (recording_open(command, &recording, &error) == 0)
         adopt(recording);
 }

@@ -105,14 +105,16 @@ static uint64_t read_clock(clockid_t clock)
     return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
 
+_Atomic int64_t sys_clock_offset_ns;
+
 uint64_t sys_monotonic_ns(void)
 {
-    return read_clock(CLOCK_MONOTONIC);
+    return read_clock(CLOCK_MONOTONIC) - (uint64_t)sys_clock_offset_ns;
 }
 
 uint64_t sys_coarse_ns(void)
 {
-    return read_clock(CLOCK_MONOTONIC_COARSE);
+    return read_clock(CLOCK_MONOTONIC_COARSE) - (uint64_t)sys_clock_offset_ns;
 }
 
 uint64_t sys_unix_time_ns(void)
@@ -132,7 +134,7 @@ void sys_sleep_ns(uint64_t duration)
 void sys_wait_while(const _Atomic uint32_t *word, uint32_t value, uint64_t deadline_ns)
 {
     enum { WAIT_UNTIL_PRIVATE = 9 | 128, ANY_WAKE = -1 };
-    struct timespec deadline = sys_timespec(deadline_ns);
+    struct timespec deadline = sys_timespec(deadline_ns + (uint64_t)sys_clock_offset_ns);
     SYS_CALL(SYS_futex, word, WAIT_UNTIL_PRIVATE, value,
              deadline_ns == SYS_NO_DEADLINE ? NULL : &deadline, NULL, ANY_WAKE);
 }

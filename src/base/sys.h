@@ -41,6 +41,10 @@ void sys_unmap(const void *start, size_t size);
  * or two where a read comes first. Does nothing for a few pages, or before Linux 5.14. */
 void sys_prefault(void *start, size_t size);
 
+/* How far this process's time namespace is ahead, as base/time_namespace.h has found. */
+extern _Atomic int64_t sys_clock_offset_ns;
+
+/* Less that offset. */
 uint64_t sys_monotonic_ns(void);
 /* The same clock as of the last kernel tick, at a fraction of the cost. */
 uint64_t sys_coarse_ns(void);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/time_namespace.h"
 #include "cli/arguments.h"
 #include "cli/messages.h"
 #include "command/values.h"
@@ -75,6 +76,7 @@ static int perform(const struct subcommand *subcommand, char **words)
 int main(int count, char **words)
 {
     plug_closed_streams();
+    time_namespace_follow();
     if (count < 2) {
         print_overview(stderr);
         return STATUS_USAGE;

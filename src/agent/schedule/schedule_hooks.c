@@ -3,6 +3,7 @@
 
 #include "agent/schedule/schedule.h"
 #include "base/sys.h"
+#include "base/time_namespace.h"
 
 typedef uintptr_t word; /* only passes through */
 
@@ -26,8 +27,21 @@ static int come_back_after(int result)
 /* The kernel refuses these to a process with several threads. */
 DEFINE_LONELY_HOOK(unshare, flags &(CLONE_NEWUSER | CLONE_THREAD | CLONE_SIGHAND | CLONE_VM),
                    (int flags), (flags))
-DEFINE_LONELY_HOOK(setns, kinds == 0 || kinds & (CLONE_NEWUSER | CLONE_NEWNS), (int fd, int kinds),
-                   (fd, kinds))
+
+static int enter_namespaces(int (*enter)(int, int), int fd, int kinds)
+{
+    enum { NEW_TIME = 0x80 };
+    bool needs_solitude = kinds == 0 || kinds & (CLONE_NEWUSER | CLONE_NEWNS | NEW_TIME);
+    if (!needs_solitude || !schedule_step_aside())
+        return enter(fd, kinds);
+    uint64_t before_ns = sys_monotonic_ns();
+    int result = enter(fd, kinds);
+    if (result == 0 && (kinds == 0 || kinds & NEW_TIME))
+        time_namespace_undo_leap(before_ns);
+    return come_back_after(result);
+}
+
+DEFINE_HOOK(setns, , int, (int fd, int kinds), return enter_namespaces(real, fd, kinds))
 
 /* The first 32 effective ones, among them those for ids. Negative if they cannot be read. */
 static int64_t capabilities_of(pid_t tid)

@@ -1,0 +1,18 @@
+/* Keeps the monotonic clock of base/sys.h the same in every time namespace, so that the agent's
+ * times can be compared with the command's, and with those of a parent.
+ *
+ * Safe in hooks and signal handlers. */
+#ifndef BASE_TIME_NAMESPACE_H
+#define BASE_TIME_NAMESPACE_H
+
+#include <stdint.h>
+
+/* For a process that may have been born or executed in another one. Does nothing without /proc. */
+void time_namespace_follow(void);
+
+/* After a call that began at `before_ns` and may have entered one. It may have left /proc behind
+ * too, so a change is known only by the clock's leap, and one of under a second forward is missed.
+ */
+void time_namespace_undo_leap(uint64_t before_ns);
+
+#endif

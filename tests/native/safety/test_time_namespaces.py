@@ -1,0 +1,46 @@
+"""A time namespace shifts a process's monotonic clock, and none of a profile's times."""
+import re
+import subprocess
+import time
+
+import pytest
+
+from timing import MS
+
+pytestmark = [
+    pytest.mark.not_on("aarch64", reason="qemu-user has a thread of its own"),
+    pytest.mark.skipif(
+        subprocess.run(["unshare", "-r", "--time", "true"], capture_output=True).returncode != 0,
+        reason="this machine allows no new time namespace"),
+    pytest.mark.parametrize("offset", [100000, -5]),
+]
+
+
+def shifted(offset):
+    return "unshare", "-r", "--time", "--fork", f"--monotonic={offset}"
+
+
+def milliseconds(report):
+    number, unit = re.search(r"^pid .*?, ([\d.]+) (\w+), ", report, re.M).groups()
+    return float(number) * {"ms": 1, "s": 1000}[unit]
+
+
+@pytest.mark.parametrize("scenario", ["enters", "has_child_inside"])
+def test_wall_time_and_the_timeout_hold_across_the_change(host, offset, scenario):
+    program = host.program("timers/namespaces.c")
+    began_ns = time.monotonic_ns()
+    host.hookprof("run", "-e", "wall=5ms,timeout=1h", "-o", "out.collapsed", program, scenario,
+                  env={"OFFSET": offset})
+    stacks = host.stacks("out.collapsed")
+    assert stacks.through("inside", "nap").total > 150 * MS
+    assert stacks.total < 2 * (time.monotonic_ns() - began_ns)
+
+
+@pytest.mark.parametrize("who", ["program", "command"])
+def test_the_duration_is_right_whichever_is_inside(host, offset, who):
+    program = host.program("timers/namespaces.c")
+    # An offset counts from the machine's clock, so 0 leads back out of the command's namespace.
+    outer, inner = (shifted(offset), shifted(0)) if who == "command" else ((), shifted(offset))
+    began_ns = time.monotonic_ns()
+    result = host.run(*outer, host.command, "run", "--", *inner, program, "inside")
+    assert 300 <= milliseconds(result.stderr) <= 1.01 * (time.monotonic_ns() - began_ns) / MS
