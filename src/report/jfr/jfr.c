@@ -76,13 +76,19 @@ static void write_cpu_ticks(struct jfr *jfr, const struct profile_event *event)
     }
 }
 
+static enum jfr_state state_of(const struct profile_site *site)
+{
+    if (site->activity == ACTIVITY_BLOCKED)
+        return JFR_STATE_SLEEPING;
+    return site->activity == ACTIVITY_RUNNING ? JFR_STATE_RUNNABLE : JFR_STATE_DEFAULT;
+}
+
 static void write_wall_ticks(struct jfr *jfr, const struct profile_event *event,
                              const struct profile_site *site)
 {
-    bool is_blocked = site->activity == ACTIVITY_BLOCKED;
     begin(jfr, JFR_WALL_SAMPLE, event->time_ns);
     put_thread_and_stack(jfr, event);
-    jfr_number(&jfr->record, is_blocked ? JFR_STATE_SLEEPING : JFR_STATE_RUNNABLE);
+    jfr_number(&jfr->record, state_of(site));
     jfr_number(&jfr->record, min_u64(round_with_carry(event->weight, &jfr->wall_carry), INT32_MAX));
     jfr_number(&jfr->record, event->duration_ns);
     finish(jfr);

@@ -98,5 +98,15 @@ def test_jfr_without_a_timed_log_keeps_the_totals_and_says_what_it_lacks(report)
 
 
 @slow_reader
+def test_jfr_gives_wall_time_a_state_only_if_it_had_one(report):
+    made = Recording("wall")
+    for activity in ("running", "blocked", ""):
+        made.row("wall", f"main in_{activity}", 50 * MS, activity=activity)
+    samples = jfr_events(report(made, "out.jfr"))["profiler.WallClockSample"]
+    assert {sample["stack"][-1]: sample["state"] for sample in samples} == {
+        "in_running": "STATE_RUNNABLE", "in_blocked": "STATE_SLEEPING", "in_": "STATE_DEFAULT"}
+
+
+@slow_reader
 def test_jfr_reads_an_empty_profile(report):
     assert list(jfr_events(report(Recording("cpu"), "out.jfr"))) == ["jdk.NativeLibrary"]
