@@ -128,7 +128,8 @@ static struct stop run_to_interrupt(pid_t tid)
 static bool handler_is_due(pid_t tid)
 {
     struct thread_status status;
-    return thread_read_status(tid, &status) == 0 && !tick_is_deliverable(tid) &&
+    /* In this order, or a tick that vanishes in between would pass for the program's signal. */
+    return !tick_is_deliverable(tid) && thread_read_status(tid, &status) == 0 &&
            (status.pending_signals & status.caught_signals & ~status.blocked_signals);
 }
 
