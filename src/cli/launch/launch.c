@@ -6,7 +6,6 @@
 #include <glob.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/sys.h"
@@ -167,15 +166,18 @@ int launch_hold(struct arena *arena, const char *path, char *const *words, char 
     return fail_errno(error, -failure, "cannot run '%s'", words[0]);
 }
 
-int launch_release(const struct held_child *child, struct error *error)
+void launch_release(const struct held_child *child)
+{
+    send(child->fd, "", 1, MSG_NOSIGNAL);
+}
+
+int launch_outcome(const struct held_child *child, struct error *error)
 {
     int failure;
-    send(child->fd, "", 1, MSG_NOSIGNAL);
-    bool has_failed = read(child->fd, &failure, sizeof failure) == sizeof failure;
+    bool has_failed = recv(child->fd, &failure, sizeof failure, MSG_DONTWAIT) == sizeof failure;
     close(child->fd);
     if (!has_failed)
         return 0;
-    waitpid(child->pid, NULL, 0);
     if (failure == ENOENT)
         return fail(error, -ENOENT, "cannot run '%s': its loader is missing", child->name);
     return fail_errno(error, -failure, "cannot run '%s'", child->name);

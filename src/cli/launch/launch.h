@@ -17,10 +17,15 @@ struct held_child {
     const char *name;
 };
 
-/* Both return 0 or a negative errno; the second once the child runs the program. */
+/* Returns 0 or a negative errno. */
 int launch_hold(struct arena *arena, const char *path, char *const *words, char *const *environment,
                 const struct relay *relay, struct held_child *child, struct error *error);
-int launch_release(const struct held_child *child, struct error *error);
+
+/* Does not wait for the exec: a Ctrl-Z may stop the child first, and the relay must follow that. */
+void launch_release(const struct held_child *child);
+
+/* Once the child has ended: 0 if it ran the program, or a negative errno. */
+int launch_outcome(const struct held_child *child, struct error *error);
 
 /* Closes our copies of what the program inherited, but for standard error and the outputs, so that
  * the other end of a pipe sees when the program closes it. */

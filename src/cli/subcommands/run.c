@@ -52,20 +52,16 @@ static int prepare(struct run *run)
     return relay_open(&run->relay, &error) < 0 ? give_up(&error, STATUS_FAILED) : STATUS_OK;
 }
 
-/* Returns the program's pid, or a negative errno. */
-static pid_t start(struct run *run, struct error *error)
+static int start(struct run *run, struct held_child *child, struct error *error)
 {
-    struct held_child child;
     int result = launch_hold(run->arguments->arena, run->program, run->arguments->operands.items,
-                             run->environment, &run->relay, &child, error);
+                             run->environment, &run->relay, child, error);
     if (result < 0)
         return result;
     launch_let_go_of_descriptors(&run->outputs);
-    relay_begin(&run->relay, child.pid);
-    result = launch_release(&child, error);
-    if (result < 0)
-        relay_close(&run->relay);
-    return result < 0 ? result : child.pid;
+    relay_begin(&run->relay, child->pid);
+    launch_release(child);
+    return 0;
 }
 
 /* Returns the program's status, as from waitpid. */
@@ -119,10 +115,13 @@ static int perform(const struct arguments *arguments)
     if (refusal != STATUS_OK)
         return refusal;
     struct error error;
-    pid_t child = start(&run, &error);
-    if (child < 0)
-        return give_up(&error, child == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
-    int status = watch(&run, child);
+    struct held_child child;
+    if (start(&run, &child, &error) < 0)
+        return give_up(&error, STATUS_CANNOT_RUN);
+    int status = watch(&run, child.pid);
+    int result = launch_outcome(&child, &error);
+    if (result < 0)
+        return give_up(&error, result == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
     return report(&run) || status != 0 ? relay_end_like(status) : STATUS_PROFILE_LOST;
 }
 

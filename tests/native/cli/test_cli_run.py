@@ -106,6 +106,25 @@ def test_the_job_stops_and_continues_with_the_program(host, stage):
     assert leaked(host) == 5
 
 
+@needs_debian_binaries
+def test_the_job_stops_before_the_program_has_started(host, stage):
+    """strace holds up each of the command's forks, the second of which the program waits for."""
+    slowly = ["strace", "-DD", "-o", "/dev/null", "-e", "trace=clone,fork", "-e",
+              "inject=clone,fork:delay_enter=300000"]
+    job = subprocess.Popen([*slowly, host.command, "run", *EXACT, stage.program, "leak=5",
+                            "listen"], cwd=host.directory, stdin=subprocess.PIPE,
+                           stdout=subprocess.PIPE, process_group=0)
+    stage.processes.append(job)
+    children = Path(f"/proc/{job.pid}/task/{job.pid}/children")
+    wait_until(lambda: Path(f"/proc/{job.pid}/exe").resolve() == host.command and
+               children.read_text())
+    os.killpg(job.pid, signal.SIGTSTP)
+    wait_until(lambda: os.waitid(os.P_PID, job.pid, os.WSTOPPED | os.WNOHANG))
+    os.killpg(job.pid, signal.SIGCONT)
+    finish(job)
+    assert leaked(host) == 5
+
+
 def test_the_program_outlives_a_killed_command(stage):
     puppet = stage.puppet_under_run(*EXACT)
     puppet.process.kill()
