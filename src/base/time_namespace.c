@@ -1,6 +1,7 @@
 #include "base/time_namespace.h"
 
 #include <fcntl.h>
+#include <string.h>
 
 #include "base/sys.h"
 

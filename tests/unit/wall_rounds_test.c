@@ -43,8 +43,18 @@ START_TEST(threads_that_keep_step_with_the_interval_get_their_share)
 }
 END_TEST
 
+START_TEST(each_seed_has_its_own_timetable)
+{
+    wall_draw_timetable(1);
+    uint64_t first_ns = wall_next_round_ns(INTERVAL_NS, start_ns);
+    wall_draw_timetable(2);
+    ck_assert_uint_ne(wall_next_round_ns(INTERVAL_NS, start_ns), first_ns);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, each_seed_has_its_own_timetable);
     tcase_add_test(tests, each_round_is_claimed_once_at_its_time);
     tcase_add_test(tests, a_late_look_gets_every_round_since_the_thread_joined);
     tcase_add_test(tests, threads_that_keep_step_with_the_interval_get_their_share);

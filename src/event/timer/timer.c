@@ -11,6 +11,7 @@
 #include "event/timer/timer_signal.h"
 #include "event/timer/timer_threads.h"
 #include "event/timer/timer_tick.h"
+#include "event/timer/wall_rounds.h"
 #include "hook/patcher.h"
 
 /* For wall alone: the timers fetch the stacks of running threads, and should do so soon. */
@@ -92,6 +93,7 @@ static void start(const struct command *command)
     if (!roster_lock())
         return;
     timer_settings = settings_for(command);
+    wall_draw_timetable(sys_monotonic_ns());
     timers_set_running(true);
     timers_reset_chores();
     roster_set_quota();

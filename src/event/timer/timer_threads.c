@@ -107,9 +107,12 @@ void timers_record_missed_rounds(struct timed_thread *thread, uint64_t allowed)
     if (!interval_ns || thread->role == ROLE_AGENT)
         return;
     uint64_t now_ns = sys_monotonic_ns();
-    if (wall_rounds_unclaimed(thread, interval_ns, now_ns) > allowed)
-        record_unsampled(thread, (struct ticks){EVENT_WALL, ACTIVITY_NONE,
-                                                wall_claim_rounds(thread, interval_ns, now_ns)});
+    if (wall_rounds_unclaimed(thread, interval_ns, now_ns) <= allowed)
+        return;
+    uint64_t rounds = wall_claim_rounds(thread, interval_ns, now_ns);
+    /* The main thread keeps its clock, and so its entry, when it ends. */
+    if (thread->tid != running_in || !tasks_main_has_ended())
+        record_unsampled(thread, (struct ticks){EVENT_WALL, ACTIVITY_NONE, rounds});
 }
 
 void timers_dismiss(struct timed_thread *thread)

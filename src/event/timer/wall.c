@@ -58,28 +58,30 @@ static struct site_entry *find_blocked_site(struct lane *lane, pid_t tid, struct
     return site;
 }
 
-static void look_at(const struct watch *watch, struct lane *lane, uint32_t index, uint64_t now_ns)
+/* Returns whether the thread was there to take the ticks. */
+static bool look_at(const struct watch *watch, struct lane *lane, uint32_t index, pid_t tid,
+                    uint64_t rounds)
 {
     struct timed_thread *thread = roster_at(index);
     struct last_sight *last = &watch->sights[index];
     uint32_t generation = thread->generation;
-    pid_t tid = thread->tid;
-    struct ticks ticks = {EVENT_WALL, ACTIVITY_BLOCKED,
-                          wall_claim_rounds(thread, watch->interval_ns, now_ns)};
+    struct ticks ticks = {EVENT_WALL, ACTIVITY_BLOCKED, rounds};
     uint64_t cpu_ns;
-    if (!tid || thread->tid != tid || ticks.count == 0 || !task_cpu_ns(tid, &cpu_ns))
-        return;
+    if (thread->tid != tid || !task_cpu_ns(tid, &cpu_ns))
+        return false;
     if (last->site && last->generation == generation && last->cpu_ns == cpu_ns) {
         lane_count(lane, COUNTER_SAMPLES_TOTAL, 1);
         record_ticks(lane, recording_at(lane->recording, last->site), tid, ticks);
-        return;
+        return true;
     }
     struct task_place place;
     enum task_state state = task_look(tid, &place);
-    if (state == TASK_RUNNING && thread->tid == tid)
+    if (state == TASK_RUNNING && thread->tid == tid) {
         thread->wall_ticks_owed += ticks.count;
+        return true;
+    }
     if (state != TASK_BLOCKED)
-        return;
+        return false;
     struct site_entry *site = NULL;
     if (place.pc && !watch->is_emulated)
         site = find_blocked_site(lane, tid, place, &cpu_ns);
@@ -93,6 +95,17 @@ static void look_at(const struct watch *watch, struct lane *lane, uint32_t index
         record_ticks(lane, site, tid, ticks);
     else
         record_unsampled(thread, ticks);
+    return true;
+}
+
+static void visit(const struct watch *watch, struct lane *lane, uint32_t index, uint64_t now_ns)
+{
+    struct timed_thread *thread = roster_at(index);
+    pid_t tid = thread->tid;
+    uint64_t rounds = tid ? wall_claim_rounds(thread, watch->interval_ns, now_ns) : 0;
+    /* A thread that takes its leave during the look finds these rounds claimed already. */
+    if (rounds > 0 && !look_at(watch, lane, index, tid, rounds) && thread->tid != tid)
+        record_unsampled(NULL, (struct ticks){EVENT_WALL, ACTIVITY_NONE, rounds});
 }
 
 static void make_round(const struct watch *watch, uint64_t now_ns)
@@ -106,7 +119,7 @@ static void make_round(const struct watch *watch, uint64_t now_ns)
             continue;
         /* Checked with the lane held, which keeps the recording that the sights refer to. */
         if (is_on(watch))
-            look_at(watch, lane, index, now_ns);
+            visit(watch, lane, index, now_ns);
         lane_leave(lane);
     }
 }

@@ -2,9 +2,16 @@
 
 #include "base/hash.h"
 
+static _Atomic uint64_t timetable;
+
+void wall_draw_timetable(uint64_t seed)
+{
+    timetable = hash_seed(seed);
+}
+
 static uint64_t time_of_round(uint64_t interval_ns, uint64_t round)
 {
-    return round * interval_ns + hash_word(hash_seed(interval_ns), round) % interval_ns;
+    return round * interval_ns + hash_word(timetable, round) % interval_ns;
 }
 
 static uint64_t rounds_due(uint64_t interval_ns, uint64_t now_ns)

@@ -8,6 +8,9 @@
 
 #include "event/timer/timer_roster.h"
 
+/* For each profile anew, or the processes of a server would all make their rounds at once. */
+void wall_draw_timetable(uint64_t seed);
+
 uint64_t wall_next_round_ns(uint64_t interval_ns, uint64_t now_ns);
 
 uint64_t wall_rounds_unclaimed(const struct timed_thread *thread, uint64_t interval_ns,

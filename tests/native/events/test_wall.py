@@ -5,6 +5,8 @@ from harness import parse_counters
 from timing import MS
 
 sees_blocked = pytest.mark.not_on("aarch64", reason="/proc shows where qemu itself is blocked")
+child_makes_thread = pytest.mark.not_on(
+    "aarch64", reason="qemu-user can hang when a forked child makes a thread")
 
 
 def play(host, command, scenario, *flags):
@@ -71,7 +73,7 @@ def test_child_of_an_unseen_fork_says_that_it_has_no_thread(host):
     assert host.counters(f"out.{child}.metrics")["helper_threads_failed"] == 1
 
 
-@pytest.mark.not_on("aarch64", reason="qemu-user can hang when a forked child makes a thread")
+@child_makes_thread
 def test_time_that_no_round_has_seen_is_reported(host):
     said = parse_counters(play(host, "wall=5ms", "waits_unwatched").stdout)
     child, waited_ns = said["child"], said["in_sleep"]
@@ -96,6 +98,13 @@ def test_process_ends_with_its_last_own_thread(host, command):
 def test_main_thread_that_has_ended_takes_no_time(host):
     stacks = play(host, "wall=5ms", "ends_by_pthread_exit").stacks
     assert stacks.through("outlive_main", "nap").total > 0.7 * stacks.total
+
+
+@child_makes_thread
+def test_main_thread_that_has_ended_gets_no_late_rounds(host):
+    child = parse_counters(play(host, "wall=5ms", "ends_unwatched").stdout)["child"]
+    stacks = host.stacks(f"out.{child}.collapsed")
+    assert stacks[("timed", "[unsampled]")] > 0.7 * stacks.total
 
 
 def test_agents_threads_take_no_signal(host):

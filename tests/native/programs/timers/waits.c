@@ -122,12 +122,12 @@ FRAME void awaits_sigterm(void)
     REQUIRE(sigwait(&term, &number) == 0);
 }
 
-static void fork_unseen(bool child_waits)
+static void fork_unseen(void (*in_child)(void))
 {
     __typeof__(&fork) unhooked = dlsym(RTLD_DEFAULT, "fork");
     pid_t child = unhooked();
-    if (child == 0 && child_waits)
-        join(spawn(timed, &(struct scenario)SCENARIO(in_sleep)));
+    if (child == 0 && in_child)
+        in_child();
     if (child == 0)
         exit(0);
     printf("child %d\n", child);
@@ -136,14 +136,32 @@ static void fork_unseen(bool child_waits)
 
 FRAME void forks_unseen(void)
 {
-    fork_unseen(false);
+    fork_unseen(NULL);
+}
+
+static void await_sleeper(void)
+{
+    join(spawn(timed, &(struct scenario)SCENARIO(in_sleep)));
 }
 
 FRAME void waits_unwatched(void)
 {
-    fork_unseen(true);
+    fork_unseen(await_sleeper);
+}
+
+static void leave_sleeper_behind(void)
+{
+    static struct scenario sleeper = SCENARIO(in_sleep);
+    spawn(timed, &sleeper);
+    pthread_exit(NULL);
+}
+
+FRAME void ends_unwatched(void)
+{
+    fork_unseen(leave_sleeper_behind);
 }
 
 PLAY_ONE_OF(SCENARIO(every_way), SCENARIO(one_then_another), SCENARIO(as_other_user),
             SCENARIO(expects_lowest_descriptor), SCENARIO(ends_by_pthread_exit),
-            SCENARIO(awaits_sigterm), SCENARIO(forks_unseen), SCENARIO(waits_unwatched))
+            SCENARIO(awaits_sigterm), SCENARIO(forks_unseen), SCENARIO(waits_unwatched),
+            SCENARIO(ends_unwatched))
