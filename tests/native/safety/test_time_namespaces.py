@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from harness import needs_debian_binaries
 from timing import MS
 
 pytestmark = [
@@ -36,6 +37,7 @@ def test_wall_time_and_the_timeout_hold_across_the_change(host, offset, scenario
     assert stacks.total < 2 * (time.monotonic_ns() - began_ns)
 
 
+@needs_debian_binaries
 @pytest.mark.parametrize("who", ["program", "command"])
 def test_the_duration_is_right_whichever_is_inside(host, offset, who):
     program = host.program("timers/namespaces.c")
