@@ -13,6 +13,7 @@
 
 #include "agent/actions.h"
 #include "agent/notice.h"
+#include "agent/schedule/thread_list.h"
 #include "base/sys.h"
 #include "base/tasks.h"
 #include "event/source.h"
@@ -177,6 +178,7 @@ static void keep(const struct plan *plan)
     uint32_t own_shift = plan->shift;
     atomic_compare_exchange_strong(&shift, &own_shift, own_shift + 1);
     sys_wake(&shift, INT32_MAX);
+    thread_list_unlock_after_main();
     if (has_wall)
         pthread_join(wall_thread, NULL);
     sampling_unsuspend();
@@ -185,6 +187,7 @@ static void keep(const struct plan *plan)
 static void *run_keeper(void *own_shift)
 {
     last_keeper = sys_gettid();
+    thread_list_find_lock();
     /* The plan is rewritten only after the shift has changed. */
     struct plan plan = next_plan;
     atomic_thread_fence(memory_order_acquire);
@@ -207,10 +210,12 @@ static void start_keeper(void)
     pthread_t keeper;
     last_keeper = 0;
     keepers++;
-    if (start_thread(&keeper, run_keeper, (void *)(uintptr_t)next_plan.shift))
+    if (start_thread(&keeper, run_keeper, (void *)(uintptr_t)next_plan.shift)) {
         pthread_detach(keeper);
-    else
+        thread_list_arm_caller();
+    } else {
         keepers--;
+    }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 

@@ -94,6 +94,19 @@ def test_process_ends_with_its_last_own_thread(host, command):
     assert play(host, command, "ends_by_pthread_exit").stdout == "flushed at exit\n"
 
 
+@pytest.mark.parametrize("command", ["wall=5ms", "cpu,timeout=1h", "nativemem,loop=1h"])
+def test_forked_child_ends_with_its_last_own_thread(host, command):
+    assert play(host, command, "child_ends_by_pthread_exit").stdout == "flushed at exit\n"
+
+
+@child_makes_thread
+@pytest.mark.parametrize("scenario, command", [
+    ("starts_in_child", "wall=5ms"), ("starts_in_childs_thread", "cpu,timeout=1h")])
+def test_forked_child_that_starts_a_profile_ends_with_its_last_own_thread(host, scenario, command):
+    result = host.run(host.linked_program("timers/control.c"), scenario, env={"COMMAND": command})
+    assert result.stdout == "flushed at exit\n"
+
+
 @sees_blocked
 def test_main_thread_that_has_ended_takes_no_time(host):
     stacks = play(host, "wall=5ms", "ends_by_pthread_exit").stacks
@@ -104,7 +117,7 @@ def test_main_thread_that_has_ended_takes_no_time(host):
 def test_main_thread_that_has_ended_gets_no_late_rounds(host):
     child = parse_counters(play(host, "wall=5ms", "ends_unwatched").stdout)["child"]
     stacks = host.stacks(f"out.{child}.collapsed")
-    assert stacks[("timed", "[unsampled]")] > 0.7 * stacks.total
+    assert stacks[("sleep_and_exit", "[unsampled]")] > 0.7 * stacks.total
 
 
 def test_agents_threads_take_no_signal(host):

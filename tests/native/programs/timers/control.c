@@ -224,7 +224,39 @@ FRAME void restarts_before_timeout(void)
     measured();
 }
 
+static void *start_profile(void *unused)
+{
+    REQUIRE(profiler_start(getenv("COMMAND")) == 0);
+    return unused;
+}
+
+static void end_child_by_pthread_exit(bool starts_in_thread)
+{
+    pid_t child = fork();
+    if (child != 0) {
+        reap(child);
+        return;
+    }
+    if (starts_in_thread)
+        join(spawn(start_profile, NULL));
+    else
+        start_profile(NULL);
+    printf("flushed at exit\n");
+    pthread_exit(NULL);
+}
+
+FRAME void starts_in_child(void)
+{
+    end_child_by_pthread_exit(false);
+}
+
+FRAME void starts_in_childs_thread(void)
+{
+    end_child_by_pthread_exit(true);
+}
+
 PLAY_ONE_OF(SCENARIO(cycles), SCENARIO(cycles_amid_ticks), SCENARIO(cycles_in_turmoil),
             SCENARIO(with_sigurg_and_sigprof_taken), SCENARIO(with_all_taken),
             SCENARIO(asks_for_old_handler), SCENARIO(with_no_timers), SCENARIO(with_few_timers),
-            SCENARIO(resumes), SCENARIO(restarts_before_timeout))
+            SCENARIO(resumes), SCENARIO(restarts_before_timeout), SCENARIO(starts_in_child),
+            SCENARIO(starts_in_childs_thread))

@@ -108,6 +108,16 @@ FRAME void ends_by_pthread_exit(void)
     pthread_exit(NULL);
 }
 
+FRAME void child_ends_by_pthread_exit(void)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        printf("flushed at exit\n");
+        pthread_exit(NULL);
+    }
+    reap(child);
+}
+
 /* An agent's thread that left a signal open would take it, and the default action would kill. */
 FRAME void awaits_sigterm(void)
 {
@@ -149,10 +159,17 @@ FRAME void waits_unwatched(void)
     fork_unseen(await_sleeper);
 }
 
+/* The last thread of a forked child cannot end by returning on musl 1.2.3. */
+static void *sleep_and_exit(void *unused)
+{
+    (void)unused;
+    timed(&(struct scenario)SCENARIO(in_sleep));
+    exit(0);
+}
+
 static void leave_sleeper_behind(void)
 {
-    static struct scenario sleeper = SCENARIO(in_sleep);
-    spawn(timed, &sleeper);
+    spawn(sleep_and_exit, NULL);
     pthread_exit(NULL);
 }
 
@@ -164,4 +181,4 @@ FRAME void ends_unwatched(void)
 PLAY_ONE_OF(SCENARIO(every_way), SCENARIO(one_then_another), SCENARIO(as_other_user),
             SCENARIO(expects_lowest_descriptor), SCENARIO(ends_by_pthread_exit),
             SCENARIO(awaits_sigterm), SCENARIO(forks_unseen), SCENARIO(waits_unwatched),
-            SCENARIO(ends_unwatched))
+            SCENARIO(ends_unwatched), SCENARIO(child_ends_by_pthread_exit))
