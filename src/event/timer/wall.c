@@ -103,8 +103,11 @@ static void visit(const struct watch *watch, struct lane *lane, uint32_t index, 
     struct timed_thread *thread = roster_at(index);
     pid_t tid = thread->tid;
     uint64_t rounds = tid ? wall_claim_rounds(thread, watch->interval_ns, now_ns) : 0;
+    /* An entry that is being filled for another thread yields any number. */
+    if (rounds == 0 || thread->tid != tid)
+        return;
     /* A thread that takes its leave during the look finds these rounds claimed already. */
-    if (rounds > 0 && !look_at(watch, lane, index, tid, rounds) && thread->tid != tid)
+    if (!look_at(watch, lane, index, tid, rounds) && thread->tid != tid)
         record_unsampled(NULL, (struct ticks){EVENT_WALL, ACTIVITY_NONE, rounds});
 }
 
