@@ -46,9 +46,18 @@ void time_namespace_follow(void)
         sys_clock_offset_ns = offset_ns;
 }
 
-void time_namespace_undo_leap(uint64_t before_ns)
+struct both_clocks time_namespace_read_clocks(void)
 {
-    int64_t leap_ns = (int64_t)(sys_monotonic_ns() - before_ns);
-    if (leap_ns < 0 || leap_ns >= NS_PER_SECOND)
+    return (struct both_clocks){(int64_t)sys_monotonic_ns(), (int64_t)sys_unix_time_ns()};
+}
+
+void time_namespace_undo_leap(struct both_clocks before)
+{
+    /* Less than a shift of one second, as the two clocks are not read at once. */
+    enum { SMALLEST_LEAP_NS = 900 * NS_PER_MS };
+    struct both_clocks now = time_namespace_read_clocks();
+    int64_t step_ns = now.monotonic_ns - before.monotonic_ns;
+    int64_t leap_ns = step_ns - (now.unix_ns - before.unix_ns);
+    if (step_ns < 0 || leap_ns >= SMALLEST_LEAP_NS)
         sys_clock_offset_ns += leap_ns;
 }

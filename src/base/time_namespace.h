@@ -10,9 +10,16 @@
 /* For a process that may have been born or executed in another one. Does nothing without /proc. */
 void time_namespace_follow(void);
 
-/* After a call that began at `before_ns` and may have entered one. It may have left /proc behind
- * too, so a change is known only by the clock's leap, and one of under a second forward is missed.
- */
-void time_namespace_undo_leap(uint64_t before_ns);
+/* No namespace shifts the time of day, which so tells a leap from a slow call. */
+struct both_clocks {
+    int64_t monotonic_ns;
+    int64_t unix_ns;
+};
+
+struct both_clocks time_namespace_read_clocks(void);
+
+/* After a call that may have entered one. It may have left /proc behind too, so a change is known
+ * only by the clock's leap, and one of under a second forward is missed. */
+void time_namespace_undo_leap(struct both_clocks before);
 
 #endif

@@ -34,10 +34,10 @@ static int enter_namespaces(int (*enter)(int, int), int fd, int kinds)
     bool needs_solitude = kinds == 0 || kinds & (CLONE_NEWUSER | CLONE_NEWNS | NEW_TIME);
     if (!needs_solitude || !schedule_step_aside())
         return enter(fd, kinds);
-    uint64_t before_ns = sys_monotonic_ns();
+    struct both_clocks before = time_namespace_read_clocks();
     int result = enter(fd, kinds);
     if (result == 0 && (kinds == 0 || kinds & NEW_TIME))
-        time_namespace_undo_leap(before_ns);
+        time_namespace_undo_leap(before);
     return come_back_after(result);
 }
 

@@ -13,8 +13,8 @@ pytestmark = [
     pytest.mark.skipif(
         subprocess.run(["unshare", "-r", "--time", "true"], capture_output=True).returncode != 0,
         reason="this machine allows no new time namespace"),
-    pytest.mark.parametrize("offset", [100000, -5]),
 ]
+offsets = pytest.mark.parametrize("offset", [100000, -5])
 
 
 def shifted(offset):
@@ -26,6 +26,7 @@ def milliseconds(report):
     return float(number) * {"ms": 1, "s": 1000}[unit]
 
 
+@offsets
 @pytest.mark.parametrize("scenario", ["enters", "has_child_inside"])
 def test_wall_time_and_the_timeout_hold_across_the_change(host, offset, scenario):
     program = host.program("timers/namespaces.c")
@@ -38,6 +39,7 @@ def test_wall_time_and_the_timeout_hold_across_the_change(host, offset, scenario
 
 
 @needs_debian_binaries
+@offsets
 @pytest.mark.parametrize("who", ["program", "command"])
 def test_the_duration_is_right_whichever_is_inside(host, offset, who):
     program = host.program("timers/namespaces.c")
@@ -46,3 +48,11 @@ def test_the_duration_is_right_whichever_is_inside(host, offset, who):
     began_ns = time.monotonic_ns()
     result = host.run(*outer, host.command, "run", "--", *inner, program, "inside")
     assert 300 <= milliseconds(result.stderr) <= 1.01 * (time.monotonic_ns() - began_ns) / MS
+
+
+def test_a_slow_setns_is_no_leap_of_the_clock(host):
+    slowly = "strace", "-f", "-o", "/dev/null", "-e", "trace=setns", "-e", \
+        "inject=setns:delay_enter=1200000"
+    host.run(*slowly, host.command, "run", "-e", "wall=5ms", "-o", "out.collapsed",
+             host.program("timers/namespaces.c"), "enters_another_kind")
+    assert host.stacks("out.collapsed").total > 1400 * MS

@@ -26,6 +26,13 @@ FRAME void enters(void)
     inside();
 }
 
+FRAME void enters_another_kind(void)
+{
+    REQUIRE(unshare(CLONE_NEWUSER | CLONE_NEWUTS) == 0);
+    REQUIRE(setns(open("/proc/self/ns/uts", O_RDONLY), 0) == 0);
+    inside();
+}
+
 FRAME void has_child_inside(void)
 {
     make_namespace_for_children();
@@ -37,4 +44,5 @@ FRAME void has_child_inside(void)
     reap(child);
 }
 
-PLAY_ONE_OF(SCENARIO(inside), SCENARIO(enters), SCENARIO(has_child_inside))
+PLAY_ONE_OF(SCENARIO(inside), SCENARIO(enters), SCENARIO(enters_another_kind),
+            SCENARIO(has_child_inside))
