@@ -174,6 +174,7 @@ static void keep(const struct plan *plan)
     introduce("hookprof");
     sampling_suspend();
     bool has_wall = plan->wall_ns && start_thread(&wall_thread, watch_wall, (void *)plan);
+    thread_list_keeper_is_ready();
     follow(plan, 1 + has_wall);
     uint32_t own_shift = plan->shift;
     atomic_compare_exchange_strong(&shift, &own_shift, own_shift + 1);
@@ -187,7 +188,6 @@ static void keep(const struct plan *plan)
 static void *run_keeper(void *own_shift)
 {
     last_keeper = sys_gettid();
-    thread_list_find_lock();
     /* The plan is rewritten only after the shift has changed. */
     struct plan plan = next_plan;
     atomic_thread_fence(memory_order_acquire);
@@ -195,6 +195,8 @@ static void *run_keeper(void *own_shift)
         keep(&plan);
         if (program_has_ended(1))
             pthread_sigmask(SIG_SETMASK, &plan.program_mask, NULL);
+    } else {
+        thread_list_keeper_is_ready();
     }
     keepers--;
     return NULL;
@@ -210,9 +212,10 @@ static void start_keeper(void)
     pthread_t keeper;
     last_keeper = 0;
     keepers++;
+    thread_list_expect_keeper();
     if (start_thread(&keeper, run_keeper, (void *)(uintptr_t)next_plan.shift)) {
         pthread_detach(keeper);
-        thread_list_arm_caller();
+        thread_list_guard_keeper();
     } else {
         keepers--;
     }

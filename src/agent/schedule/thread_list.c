@@ -11,10 +11,11 @@ static const bool is_musl = false;
 static const bool is_musl = true;
 #endif
 
-enum { FINDING_PATIENCE_NS = NS_PER_SECOND, FINDING_STEP_NS = 50 * NS_PER_US };
+enum { KEEPER_PATIENCE_NS = NS_PER_SECOND, KEEPER_STEP_NS = 50 * NS_PER_US };
 
 /* Holds the id of the thread that has the list. A child inherits what its parent found. */
 static _Atomic pid_t *_Atomic list_lock;
+static atomic_bool is_keeper_ready;
 
 /* False too on a kernel without CONFIG_CHECKPOINT_RESTORE. */
 static bool read_own_address(_Atomic pid_t **address)
@@ -23,22 +24,35 @@ static bool read_own_address(_Atomic pid_t **address)
     return is_musl && SYS_CALL(SYS_prctl, GET_TID_ADDRESS, address) == 0;
 }
 
-void thread_list_find_lock(void)
+void thread_list_expect_keeper(void)
+{
+    is_keeper_ready = false;
+}
+
+void thread_list_keeper_is_ready(void)
 {
     _Atomic pid_t *address = NULL;
     if (read_own_address(&address))
         list_lock = address;
+    is_keeper_ready = true;
 }
 
-void thread_list_arm_caller(void)
+static void await_keeper(void)
+{
+    uint64_t deadline_ns = sys_monotonic_ns() + KEEPER_PATIENCE_NS;
+    while (!is_keeper_ready && sys_monotonic_ns() < deadline_ns)
+        sys_sleep_ns(KEEPER_STEP_NS);
+}
+
+void thread_list_guard_keeper(void)
 {
     _Atomic pid_t *address = NULL;
-    if (!read_own_address(&address) || address)
+    if (!read_own_address(&address))
         return;
-    uint64_t deadline_ns = sys_monotonic_ns() + FINDING_PATIENCE_NS;
-    while (!list_lock && sys_monotonic_ns() < deadline_ns)
-        sys_sleep_ns(FINDING_STEP_NS);
-    SYS_CALL(SYS_set_tid_address, list_lock);
+    if (address ? sys_gettid() != sys_getpid() : !list_lock)
+        await_keeper();
+    if (!address)
+        SYS_CALL(SYS_set_tid_address, list_lock);
 }
 
 void thread_list_unlock_after_main(void)

@@ -1,4 +1,4 @@
-/* Lets the agent's threads outlive the main thread of a forked child on musl 1.2.3 and older.
+/* Lets the agent's threads outlive the main thread of a forked child on musl 1.2.4 and older.
  *
  * A thread of musl ends with libc's list of threads locked, and has told the kernel where to unlock
  * it. Those versions forget to tell it again after a fork. A lone main thread takes no harm, since
@@ -8,13 +8,17 @@
 #ifndef AGENT_SCHEDULE_THREAD_LIST_H
 #define AGENT_SCHEDULE_THREAD_LIST_H
 
-/* For a thread that libc has started, whose address to unlock is the right one. */
-void thread_list_find_lock(void);
+/* Before a keeper is started. */
+void thread_list_expect_keeper(void);
 
-/* Gives the caller that address if it has none. Waits for thread_list_find_lock if need be. */
-void thread_list_arm_caller(void);
+/* For the keeper, once it has no more threads to start. Its own address to unlock is right. */
+void thread_list_keeper_is_ready(void);
 
-/* Unlocks the list if a main thread that was never armed has ended. */
+/* For the thread that has started it. A main thread without that address is given it. Any other
+ * thread cannot do that for main, so it waits until the keeper needs the list only to leave. */
+void thread_list_guard_keeper(void);
+
+/* Unlocks the list if a main thread that never got the address has ended. */
 void thread_list_unlock_after_main(void);
 
 #endif

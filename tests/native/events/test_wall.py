@@ -100,8 +100,8 @@ def test_forked_child_ends_with_its_last_own_thread(host, command):
 
 
 @child_makes_thread
-@pytest.mark.parametrize("scenario, command", [
-    ("starts_in_child", "wall=5ms"), ("starts_in_childs_thread", "cpu,timeout=1h")])
+@pytest.mark.parametrize("scenario", ["starts_in_child", "starts_in_childs_thread"])
+@pytest.mark.parametrize("command", ["wall=5ms", "cpu,timeout=1h"])
 def test_forked_child_that_starts_a_profile_ends_with_its_last_own_thread(host, scenario, command):
     result = host.run(host.linked_program("timers/control.c"), scenario, env={"COMMAND": command})
     assert result.stdout == "flushed at exit\n"

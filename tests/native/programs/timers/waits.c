@@ -159,7 +159,7 @@ FRAME void waits_unwatched(void)
     fork_unseen(await_sleeper);
 }
 
-/* The last thread of a forked child cannot end by returning on musl 1.2.3. */
+/* The last thread of a forked child cannot end by returning on musl before 1.2.5. */
 static void *sleep_and_exit(void *unused)
 {
     (void)unused;
