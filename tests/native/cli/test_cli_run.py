@@ -71,11 +71,15 @@ def test_a_signal_reaches_the_program_exactly_once(stage, send):
     assert puppet.ask("caught") == 6
 
 
+def with_slow_forks(delay_ms, *options):
+    return ["strace", *options, "-o", "/dev/null", "-e", "trace=clone,fork", "-e",
+            f"inject=clone,fork:delay_enter={delay_ms * 1000}"]
+
+
 @needs_debian_binaries
 def test_the_program_starts_only_once_signals_can_be_told_apart(host):
     """strace holds up each of the command's forks. The program lists its parent's children."""
-    slowly = ["strace", "-o", "/dev/null", "-e", "trace=clone,fork", "-e",
-              "inject=clone,fork:delay_enter=200000"]
+    slowly = with_slow_forks(200)
     script = 'read -r pids < /proc/$PPID/task/$PPID/children; echo "$pids"'
     result = host.run(*slowly, host.command, "run", *EXACT, "--", "sh", "-c", script)
     assert len(result.stdout.split()) == 2
@@ -109,8 +113,7 @@ def test_the_job_stops_and_continues_with_the_program(host, stage):
 @needs_debian_binaries
 def test_the_job_stops_before_the_program_has_started(host, stage):
     """strace holds up each of the command's forks, the second of which the program waits for."""
-    slowly = ["strace", "-DD", "-o", "/dev/null", "-e", "trace=clone,fork", "-e",
-              "inject=clone,fork:delay_enter=300000"]
+    slowly = with_slow_forks(300, "-DD")
     job = subprocess.Popen([*slowly, host.command, "run", *EXACT, stage.program, "leak=5",
                             "listen"], cwd=host.directory, stdin=subprocess.PIPE,
                            stdout=subprocess.PIPE, process_group=0)
